@@ -1,0 +1,25 @@
+"""The keys under `train_cfg.bma`; docs/bma.md explains them."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from .section import Section
+
+
+class BMAConfig(Section):
+    enabled: bool = False
+    weight: NonNegativeFloat = 0.05
+    sigma: PositiveFloat = 1.0
+    epsilon: PositiveFloat = 0.05
+    iterations: int = Field(20, ge=1, le=10_000)
+    power: float = Field(1.0, gt=0, le=4)
+    unit: Literal["video", "step"] = "video"
+    source: Literal["pyramid", "finest", "confidence"] | None = None  # None: the detector's own choice
+    sides: Literal["both", "start", "end"] = "both"
+    loss: Literal["sinkhorn", "exact", "bce", "l2", "kl"] = "sinkhorn"
+    noise: NonNegativeFloat = 0.0
+
+    @property
+    def active(self) -> bool:
+        return self.enabled and self.weight > 0

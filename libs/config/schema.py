@@ -1,0 +1,132 @@
+"""A whole config. Keys and defaults are ActionFormer's; docs/configuration.md lists those that tadkit adds."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
+
+from .bma import BMAConfig
+from .dataset import DatasetConfig
+from .model import ModelConfig
+from .section import Fraction, Probability, Section, require
+
+_TIOU_PERCENT = {
+    "thumos": range(30, 71, 10),
+    "anet": range(50, 96, 5),
+    "epic": range(10, 51, 10),
+    "ego4d": range(10, 51, 10),
+}
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Device = Annotated[
+    str,
+    StringConstraints(pattern=r"^(cpu|cuda(:\d+)?)$"),
+    BeforeValidator(lambda name: f"cuda:{name}" if isinstance(name, int) else name),
+]
+
+
+class LoaderConfig(Section):
+    batch_size: int = Field(8, ge=1, le=65_536)  # over all devices
+    num_workers: int = Field(4, ge=0, le=256)  # threads that read ahead
+
+
+class TrainConfig(Section):
+    center_sample: Literal["radius", "none"] = "radius"
+    center_sample_radius: PositiveFloat = 1.5
+    loss_weight: float = 1.0  # 0 or less: balanced against the classification loss
+    cls_prior_prob: float = Field(0.01, lt=1)
+    init_loss_norm: PositiveFloat = 2000
+    clip_grad_l2norm: float = -1
+    head_empty_cls: list[NonNegativeInt] = Field(default=[])
+    dropout: Probability = 0.0
+    droppath: Probability = 0.1
+    label_smoothing: Probability = 0.0
+    ema_decay: Probability = 0.999
+    ema_warmup: bool = True
+    val_every: NonNegativeInt = 0  # epochs; 0: never
+    init_from: str | None = None  # a checkpoint to fine-tune
+    bma: BMAConfig = BMAConfig()
+
+
+class TestConfig(Section):
+    pre_nms_thresh: Fraction = 0.001
+    pre_nms_topk: PositiveInt = 5000
+    iou_threshold: Fraction = 0.1
+    min_score: float = Field(0.01, le=1)
+    max_seg_num: PositiveInt = 1000
+    nms_method: Literal["soft", "hard", "none"] = "soft"
+    nms_sigma: PositiveFloat = 0.5
+    duration_thresh: NonNegativeFloat = 0.05
+    multiclass_nms: bool = True
+    ext_score_file: str | None = None
+    voting_thresh: float = Field(0.75, le=1)
+
+
+class OptConfig(Section):
+    type: Literal["AdamW", "SGD"] = "AdamW"
+    momentum: Probability = 0.9
+    weight_decay: NonNegativeFloat = 0.0
+    learning_rate: PositiveFloat = 0.001
+    epochs: PositiveInt = 30
+    warmup: bool = True
+    warmup_epochs: NonNegativeInt = 5
+    schedule_type: Literal["cosine", "multistep"] = "cosine"
+    schedule_steps: list[NonNegativeInt] = Field(default=[])
+    schedule_gamma: PositiveFloat = 0.1
+    early_stop_epochs: PositiveInt | None = None
+
+    @property
+    def total_epochs(self) -> int:
+        return self.early_stop_epochs or self.epochs + self.warmup_epochs
+
+
+class RuntimeConfig(Section):
+    """How the work is done. `auto` picks what is fastest on the device at hand."""
+
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: Literal["auto"] | bool = "auto"
+    cuda_graphs: bool = True
+    cache_features: Literal["auto"] | bool = "auto"
+
+
+class Config(Section):
+    init_rand_seed: int = Field(1234567891, ge=0, lt=2**63)
+    dataset_name: Literal["thumos", "anet", "epic", "ego4d"] = "epic"
+    devices: Annotated[list[Device], BeforeValidator(_as_list), Field(min_length=1)] = Field(default=["cuda:0"])
+    train_split: Names = Field(default=["training"], min_length=1)
+    val_split: Names = Field(default=["validation"], min_length=1)
+    model_name: Literal["LocPointTransformer"] = "LocPointTransformer"
+    output_folder: str = "./ckpt/"
+    dataset: DatasetConfig
+    loader: LoaderConfig = LoaderConfig()
+    model: ModelConfig = ModelConfig()
+    train_cfg: TrainConfig = TrainConfig()
+    test_cfg: TestConfig = TestConfig()
+    opt: OptConfig = OptConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    @property
+    def tiou_thresholds(self) -> list[float]:
+        return self.dataset.tiou_thresholds or [percent / 100 for percent in _TIOU_PERCENT[self.dataset_name]]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(
+            all(label < self.dataset.num_classes for label in self.train_cfg.head_empty_cls),
+            "train_cfg.head_empty_cls must hold ids below dataset.num_classes.",
+        )
+        self.model.check_actionformer(self.dataset.input_dim)
+        return self

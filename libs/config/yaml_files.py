@@ -1,0 +1,62 @@
+"""YAML as people expect it to read: `1e-4` is a number, and a repeated key is an error."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import TadkitError
+from ..files import read_text
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # with aliases written out
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is repeated", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        level, count = [node], 0
+        for _ in range(MAX_DEPTH):
+            inner: list[yaml.Node] = []
+            for parent in level:
+                if isinstance(parent, yaml.CollectionNode):
+                    inner += parent.value if isinstance(parent, yaml.SequenceNode) else [v for _, v in parent.value]
+                if count + len(inner) > MAX_VALUES:
+                    raise yaml.YAMLError(f"it holds over {MAX_VALUES} values")
+            level, count = inner, count + len(inner)
+        if level:
+            raise RecursionError
+        return super().construct_document(node)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
+def parse_yaml(text: str, source: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise TadkitError(f"{source}{line}: invalid YAML: {error.problem}. Mend that line.") from None
+    except RecursionError:
+        raise TadkitError(f"{source}: nested deeper than {MAX_DEPTH} levels. Is it the right file?") from None
+    except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError) as error:  # the last: a misused `!!tag`
+        raise TadkitError(f"{source}: invalid YAML: {str(error).splitlines()[0]}. Is it the right file?") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file that holds a mapping."""
+    content = parse_yaml(read_text(path, MAX_BYTES), path)
+    if not isinstance(content, dict):
+        raise TadkitError(f"{path}: expected lines of `key: value`. Is it the right file?")
+    return content

@@ -1,0 +1,1 @@
+"""Training, prediction and whatever else needs both a model and data."""

@@ -1,0 +1,74 @@
+"""Reading and writing files so that a failure is explained and loses nothing."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import TadkitError
+
+MAX_TEXT_BYTES = 2**30
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The text of a UTF-8 file, with or without a byte-order mark."""
+    try:
+        if path.stat().st_size > limit:
+            raise TadkitError(f"{path}: the file is over the limit of {limit / 2**20:g} MiB. Is it the right file?")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise TadkitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except UnicodeDecodeError:
+        raise TadkitError(f"{path}: this is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+    if not text or text.isspace():
+        raise TadkitError(f"{path}: the file is empty. Save or download it again.")
+    return text
+
+
+def read_json(path: Path) -> Any:
+    """A JSON file's content. A repeated key is an error, because one of its values would be lost."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            keys = sorted(key for key, _ in pairs)
+            repeated = next(key for n, key in enumerate(keys) if key == keys[n + 1])
+            raise TadkitError(f"{path}: the key '{repeated}' appears twice in one object. Merge the two entries.")
+        return mapping
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=unique)
+    except ValueError as error:
+        raise TadkitError(f"{path}: this is not valid JSON ({error}). Mend it, or save it again.") from None
+    except RecursionError:
+        raise TadkitError(f"{path}: the JSON is nested too deeply. Is it the right file?") from None
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary path to write to. It replaces `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        cause = error.strerror or error
+        raise TadkitError(f"{path}: cannot be written ({cause}). Free some space or choose another place.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Any, *, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")

@@ -1,0 +1,132 @@
+"""The values that pass between data, models and evaluation. NumPy only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from .errors import TadkitError, some
+
+
+@dataclass(frozen=True)
+class TimeGrid:
+    """Where a video's feature rows lie in time: row i is centred at (i * stride + window / 2) / fps seconds."""
+
+    fps: float
+    stride: float  # frames between rows
+    window: float  # frames that one row covers
+    duration: float  # seconds
+
+    @property
+    def offset(self) -> float:
+        """Steps from the start of the video to the centre of row 0."""
+        return self.window / (2 * self.stride)
+
+    @property
+    def step_seconds(self) -> float:
+        return self.stride / self.fps
+
+    def to_steps(self, seconds: np.ndarray) -> np.ndarray:
+        return seconds * self.fps / self.stride - self.offset
+
+    def to_seconds(self, steps: np.ndarray) -> np.ndarray:
+        """Times are clamped to the video."""
+        return np.clip((steps * self.stride + self.window / 2) / self.fps, 0, self.duration)
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Labelled intervals of one video. The holder says whether they are in seconds or in feature steps."""
+
+    bounds: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # (N, 2) float64
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # (N,) class indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: Any) -> Self:
+        return replace(self, bounds=self.bounds[index], labels=self.labels[index])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.bounds[:, 1] - self.bounds[:, 0]
+
+    def cleaned(self, tolerance: float = 1e-3) -> Self:
+        """Without intervals shorter than `tolerance`, and without repeats of an earlier one (ActionFormer's rule)."""
+        keep = self.lengths >= tolerance
+        if len(self) > 1:
+            # Only intervals with a neighbour at almost the same start can be repeats, and there are few of those.
+            order = np.lexsort((self.bounds[:, 0], self.labels))
+            close = (np.diff(self.bounds[order, 0]) <= tolerance) & (np.diff(self.labels[order]) == 0)
+            suspects = np.union1d(order[:-1][close], order[1:][close]) if close.any() else order[:0]
+            for n, i in enumerate(suspects):
+                if keep[i]:
+                    later = suspects[n + 1 :]
+                    same = (np.abs(self.bounds[later] - self.bounds[i]) <= tolerance).all(axis=1)
+                    keep[later[same & (self.labels[later] == self.labels[i])]] = False
+        return self if keep.all() else self[keep]
+
+
+@dataclass(frozen=True)
+class Video:
+    """One annotated video."""
+
+    id: str
+    subset: str  # lower case; empty if the file has no subsets
+    segments: Segments  # seconds
+    duration: float | None = None  # seconds
+    fps: float | None = None
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What every annotation reader returns."""
+
+    videos: dict[str, Video]  # in file order
+    classes: tuple[str, ...]  # `Segments.labels` index this
+    path: Path
+
+    def select(self, subsets: Sequence[str]) -> Self:
+        """The videos of these subsets, whatever their letter case. Each subset must exist."""
+        wanted = {name.lower() for name in subsets}
+        present = {video.subset for video in self.videos.values()}
+        if missing := sorted(wanted - present):
+            has = some(sorted(present - {""}), 10) or "none"
+            raise TadkitError(f"{self.path}: no video is in the subset '{missing[0]}'. Choose from its subsets: {has}.")
+        return replace(self, videos={key: video for key, video in self.videos.items() if video.subset in wanted})
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Rows [start, start + length) of one video of a data set: a training crop, a chunk, or the whole video."""
+
+    video: int  # index in the data set
+    start: int
+    length: int
+    segments: Segments = field(default_factory=Segments)  # feature steps, counted from `start`
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Scored segments of any number of videos, as columns."""
+
+    video_ids: tuple[str, ...]  # every video that was looked at, also those without a detection
+    classes: tuple[str, ...]
+    videos: np.ndarray  # (N,) int64 indices into `video_ids`
+    bounds: np.ndarray  # (N, 2) float64 seconds
+    scores: np.ndarray  # (N,) float64
+    labels: np.ndarray  # (N,) int64 indices into `classes`
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, index: Any) -> Self:
+        return replace(
+            self,
+            videos=self.videos[index],
+            bounds=self.bounds[index],
+            scores=self.scores[index],
+            labels=self.labels[index],
+        )
