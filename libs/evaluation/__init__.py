@@ -1,0 +1,8 @@
+"""Scoring detections against annotations, and the files and tables that hold the results. No torch."""
+
+from .detection_files import read_detections, write_detections
+from .fusion import fuse, read_video_scores
+from .metrics import Metrics, evaluate
+from .results import write_results
+
+__all__ = ["Metrics", "evaluate", "fuse", "read_detections", "read_video_scores", "write_detections", "write_results"]

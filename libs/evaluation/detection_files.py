@@ -1,0 +1,99 @@
+"""Detections as ActivityNet JSON, CSV and subtitles."""
+
+import html
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import TadkitError, some
+from ..files import read_json, write_text
+from ..structures import Detections
+from .tables import csv_text, guard
+
+FORMAT_VERSION = 1
+
+
+def read_detections(path: Path) -> Detections:
+    """Reads ActivityNet's JSON."""
+    return _read_json(path)
+
+
+def write_detections(path: Path, detections: Detections) -> None:
+    """Writes .json or .csv, which read back exactly, or one video's subtitles as .srt or .vtt."""
+    suffix = path.suffix.lower()
+    if suffix not in WRITERS:
+        raise TadkitError(f"{path}: cannot tell the format from the name. End it with {some(list(WRITERS))}.")
+    if suffix in (".srt", ".vtt") and len(detections.video_ids) > 1:
+        raise TadkitError(f"{path}: subtitles hold one video, not {len(detections.video_ids)}. Use .json or .csv.")
+    write_text(path, WRITERS[suffix](detections))
+
+
+def _read_json(path: Path) -> Detections:
+    content = read_json(path)
+    results = content.get("results", content)
+    videos = np.repeat(np.arange(len(results)), [len(entries) for entries in results.values()])
+    rows = [entry for entries in results.values() for entry in entries]
+    classes, labels = _numbered([str(row["label"]) for row in rows])
+    bounds = np.array([row["segment"] for row in rows], float).reshape(-1, 2)
+    return Detections(tuple(results), classes, videos, bounds, np.array([row["score"] for row in rows], float), labels)
+
+
+def _numbered(names: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    number = {name: n for n, name in enumerate(dict.fromkeys(names))}
+    return tuple(number), np.fromiter(map(number.__getitem__, names), np.int64, len(names))
+
+
+def _json(detections: Detections) -> str:
+    from pydantic_core import to_json  # several times as fast as `json` at printing floats
+
+    ordered = detections[np.argsort(detections.videos, kind="stable")]
+    edges = np.searchsorted(ordered.videos, np.arange(len(ordered.video_ids) + 1))
+    lines = []
+    for n, video in enumerate(ordered.video_ids):
+        entries = [
+            {"label": ordered.classes[label], "score": score, "segment": segment}
+            for _, segment, label, score in _rows(ordered[edges[n] : edges[n + 1]])
+        ]
+        lines.append((to_json(video) + b":" + to_json(entries)).decode())
+    # The official evaluator insists on `version` and `external_data`.
+    opening = f'{{"format_version":{FORMAT_VERSION},"version":"VERSION 1.3","external_data":{{}},"results":{{\n'
+    return opening + ",\n".join(lines) + "\n}}\n"
+
+
+def _csv(detections: Detections) -> str:
+    ids, classes = list(map(guard, detections.video_ids)), list(map(guard, detections.classes))
+    rows = ((ids[video], *segment, classes[label], score) for video, segment, label, score in _rows(detections))
+    return csv_text([("video", "start", "end", "label", "score")]) + csv_text(rows)
+
+
+def _srt(detections: Detections) -> str:
+    # SRT has no escapes, and players obey <tags> and {\codes}: look-alike characters keep a label as text.
+    plain = str.maketrans("<>{}\\", "\u2039\u203a\uff5b\uff5d\uff3c")
+    return _cues(detections, ",", lambda text: text.translate(plain))
+
+
+def _vtt(detections: Detections) -> str:
+    return "WEBVTT\n\n" + _cues(detections, ".", lambda text: html.escape(text, quote=False))
+
+
+def _cues(detections: Detections, decimal: str, escape: Callable[[str], str]) -> str:
+    def stamp(milliseconds: int) -> str:
+        seconds = milliseconds // 1000
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal}{milliseconds % 1000:03}"
+
+    cues = []
+    for n, (_, segment, label, score) in enumerate(_rows(detections[np.lexsort(detections.bounds.T[::-1])]), 1):
+        start, end = (max(round(1000 * time), 0) for time in segment)
+        text = escape(" ".join(detections.classes[label].split()))
+        cues.append(f"{n}\n{stamp(start)} --> {stamp(max(end, start + 1))}\n{text} ({score:.2f})\n\n")
+    return "".join(cues)
+
+
+def _rows(detections: Detections) -> Any:
+    columns = detections.videos, detections.bounds, detections.labels, detections.scores
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+WRITERS = {".json": _json, ".csv": _csv, ".srt": _srt, ".vtt": _vtt}
