@@ -1,0 +1,70 @@
+"""What the trainer and the predictor know about a detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ...ops.packing import Batch, Level, Packing, Points
+from ..layers import upsample
+
+Outputs = TypeVar("Outputs")
+
+
+class Candidates(NamedTuple):
+    """One segment for each of P points, before any threshold or NMS."""
+
+    bounds: Tensor  # (P, 2) steps from the start of the clip
+    scores: Tensor  # (P, K) from 0 to 1; 0 at points outside the clips
+    video: Tensor  # (P,) the clip
+    position: Tensor  # (P,) steps from the start of the clip
+    level: Tensor  # (P,) `test_cfg.pre_nms_topk` applies to each level
+
+    @staticmethod
+    def around(points: Points, offsets: Tensor, scores: Tensor) -> "Candidates":
+        """From (P, 2) distances to the start and the end, in strides."""
+        left, right = (offsets * points.stride[:, None]).unbind(dim=1)
+        bounds = torch.stack([points.position - left, points.position + right], dim=1)
+        return Candidates(bounds, scores * points.valid[:, None], points.video, points.position, points.level)
+
+
+class Evidence(NamedTuple):
+    """Where a detector sees boundaries, at every feature step. BMA's input."""
+
+    values: Tensor | tuple[Tensor, Tensor]  # (B, span) foreground trajectory, or start and end responses
+    mask: Tensor  # (B, span)
+
+
+class Detector(nn.Module, ABC, Generic[Outputs]):
+    """A detector computes in the precision of its parameters, which is that of `batch.features`, and gives float32.
+
+    Shapes may depend only on the batch's shapes, no method may wait for the device, and every parameter must get a
+    gradient. Whatever `loss` carries from step to step goes in a non-persistent buffer; checkpoints keep those that are
+    scalars.
+    """
+
+    packing: Packing
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Outputs:
+        """The same in training and in evaluation mode, apart from dropout."""
+
+    @abstractmethod
+    def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        """Named terms, with their weighted sum as `final_loss`."""
+
+    @abstractmethod
+    def decode(self, outputs: Outputs) -> Candidates: ...
+
+    @abstractmethod
+    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
+        """For BMA. `source` is `train_cfg.bma.source`; None leaves the choice to the detector."""
+
+
+def trajectory(foreground: Tensor, levels: Sequence[Level], steps: Level, source: str | None) -> Evidence:
+    """Evidence from the (P,) foreground probabilities of `levels`, end to end. `steps` is the level of stride 1."""
+    parts = zip(foreground.split([level.video.shape[0] for level in levels]), levels, strict=True)
+    repeated = [upsample(part, level.stride) for part, level in list(parts)[: 1 if source == "finest" else None]]
+    return Evidence(*steps.unpack(torch.stack(repeated).amax(dim=0)))

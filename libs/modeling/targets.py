@@ -1,0 +1,45 @@
+"""Which annotated segment each point is trained to find."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops.packing import Batch, Points
+
+
+class Targets(NamedTuple):
+    classes: Tensor  # (P, K) 0 or 1; several are 1 where the shortest segments are equally long
+    offsets: Tensor  # (P, 2) distances to the start and the end, in strides; 1 at points that are not positive
+    positive: Tensor  # (P,) bool
+
+
+def matches(position: Tensor, stride: Tensor, ranges: Tensor, segments: Tensor, radius: float | None) -> Tensor:
+    """Whether a point may be trained on a segment. Arguments broadcast; `ranges` and `segments` end in a pair.
+
+    The point must lie inside the segment, within `radius` strides of its centre (if given), and have the distance to
+    its further end within the point's range.
+    """
+    left, right = position - segments[..., 0], segments[..., 1] - position
+    reach = torch.maximum(left, right)
+    found = (torch.minimum(left, right) > 0) & (reach >= ranges[..., 0]) & (reach <= ranges[..., 1])
+    if radius is not None:
+        found = found & ((position - segments.mean(dim=-1)).abs() < stride * radius)
+    return found
+
+
+@torch.no_grad()
+def assign(points: Points, batch: Batch, ranges: Tensor, radius: float | None, classes: int) -> Targets:
+    """Give each point the shortest segment that it matches. `ranges` is (levels, 2), in feature steps."""
+    segments, labels = batch.segments.index_select(0, points.video), batch.labels.index_select(0, points.video)
+    position, stride = points.position[:, None].float(), points.stride[:, None].float()
+    found = matches(position, stride, ranges[points.level, None], segments, radius)
+    found = found & (labels >= 0) & points.valid[:, None]  # (P, G)
+    lengths = torch.where(found, segments[..., 1] - segments[..., 0], torch.inf)
+    shortest, choice = lengths.min(dim=1, keepdim=True)
+    chosen = (found & (lengths <= shortest + 1e-3)).float()
+    counts = chosen.new_zeros(chosen.shape[0], classes).scatter_add_(1, labels.clamp(min=0), chosen)
+    start, end = segments.gather(1, choice[:, :, None].expand(-1, 1, 2)).unbind(dim=2)
+    positive = shortest < torch.inf
+    offsets = torch.where(positive, torch.cat([position - start, end - position], dim=1) / stride, 1)
+    return Targets(counts.clamp(max=1), offsets, positive[:, 0])

@@ -1,0 +1,33 @@
+"""The few collective operations that training needs. With one process they do nothing."""
+
+from typing import TypeVar
+
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if world_size() > 1 else 0
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum of `x` over all processes, without gradient. Losses divide by this, so that they are the whole batch's."""
+    x = x.detach()
+    if world_size() > 1:
+        x = x.clone()
+        dist.all_reduce(x)
+    return x
+
+
+def gather(value: T) -> list[T]:
+    """Every process's value, by rank."""
+    values = [value] * world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return values
