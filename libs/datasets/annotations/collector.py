@@ -1,0 +1,104 @@
+"""What every reader fills in, so that all layouts are checked and numbered alike."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import TadkitError, some
+from ...structures import Annotations, Segments, Video
+
+log = logging.getLogger(__name__)
+
+MAX_CLASSES = 100_000
+MAX_SECONDS = 1e9
+
+
+def unused_name(label_id: int) -> str:
+    """The placeholder for a class id that the annotations leave out."""
+    return f"(unused {label_id})"
+
+
+@dataclass
+class _Entry:
+    facts: dict[str, Any] = field(default_factory=dict)
+    bounds: list[tuple[float, float]] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+
+
+class Collector:
+    """Gathers videos and segments. A bad value raises ValueError, to which the reader adds the place in the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.label_ids: dict[str, int] = {}
+        self._entries: dict[str, _Entry] = {}
+
+    def video(self, video: str, subset: str = "", duration: float | None = None, fps: float | None = None) -> None:
+        """Declare a video. It may be declared again, as long as the facts agree; 0 and None mean unknown."""
+        if not video:
+            raise ValueError("the video's name is empty")
+        facts = self._entries.setdefault(video, _Entry()).facts
+        for name, number in (("duration", duration), ("fps", fps)):
+            if number and not 1e-6 < number < MAX_SECONDS:
+                raise ValueError(f"the {name} is {number}, but must be a positive number below {MAX_SECONDS:g}")
+        for name, value in (("subset", subset.strip().lower()), ("duration", duration), ("fps", fps)):
+            if value and facts.setdefault(name, value) != value:
+                raise ValueError(f"the {name} of '{video}' is given as both {facts[name]} and {value}")
+
+    def segment(self, video: str, start: float, end: float, label: str, label_id: int | None = None) -> None:
+        """Add a segment, in seconds, to a declared video."""
+        if not (abs(start) < MAX_SECONDS and abs(end) < MAX_SECONDS):
+            raise ValueError(f"the times {start} and {end} must be numbers below {MAX_SECONDS:g} seconds")
+        if not label:
+            raise ValueError("a segment has no label")
+        if label_id is not None:
+            if not 0 <= label_id < MAX_CLASSES:
+                raise ValueError(f"label_id {label_id} must be from 0 to {MAX_CLASSES - 1}")
+            if self.label_ids.setdefault(label, label_id) != label_id:
+                raise ValueError(f"the label '{label}' has both the ids {self.label_ids[label]} and {label_id}")
+        entry = self._entries[video]
+        entry.bounds.append((start, end))
+        entry.labels.append(label)
+
+    def finish(self, order: Sequence[str] = ()) -> Annotations:
+        """Classes are placed by their label_id, then by `order`, then alphabetically."""
+        if not self._entries:
+            raise TadkitError(f"{self.path}: the file lists no video. Is it the right file?")
+        by_id = {label_id: name for name, label_id in reversed(self.label_ids.items())}
+        if merged := [f"'{name}' (as '{by_id[n]}')" for name, n in self.label_ids.items() if by_id[n] != name]:
+            log.warning(f"{self.path}: labels that share a label_id count as one class: {some(merged)}.")
+        classes = [by_id.get(n, unused_name(n)) for n in range(max(by_id, default=-1) + 1)]
+        index = dict(self.label_ids)
+        for name in (*order, *sorted({label for entry in self._entries.values() for label in entry.labels})):
+            if index.setdefault(name, len(classes)) == len(classes):
+                classes.append(name)
+        if len(classes) > MAX_CLASSES:
+            raise TadkitError(f"{self.path}: over the limit of {MAX_CLASSES} classes. Are the labels free text?")
+        videos = {}
+        for key, entry in self._entries.items():
+            labels = np.array([index[name] for name in entry.labels], np.int64)
+            segments = Segments(np.array(entry.bounds, np.float64).reshape(-1, 2), labels)
+            videos[key] = Video(key, entry.facts.pop("subset", ""), segments, **entry.facts)
+        return Annotations(videos, tuple(classes), self.path)
+
+
+def as_number(value: Any, name: str) -> float:
+    """A JSON number, or a number in quotes."""
+    try:
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{name} must be a number, but is {value!r:.40}")
+
+
+def as_text(value: Any, name: str) -> str:
+    """A JSON string, or a whole number that serves as a name."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError(f"{name} must be text, but is {value!r:.40}")
+    return str(value).strip()

@@ -1,0 +1,107 @@
+"""The videos of a split, with their features and their segments on the feature grid."""
+
+import os
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..config import Config
+from ..errors import TadkitError, some
+from ..structures import Clip, Segments
+from .annotations import read_annotations
+from .classes import AGNOSTIC, output_classes, relabelled, used_classes
+from .cropping import random_crop
+from .features import VideoFeatures
+from .problems import refuse
+from .sources import missing_data
+from .store import FeatureStore
+
+
+class VideoDataset:
+    """One class for ActionFormer's `thumos`, `anet`, `epic` and `ego4d` layouts. Building it reads only headers.
+
+    Videos that cannot be used raise one error that names them all; with `strict=False` they are left out, and
+    `problems` says why.
+    """
+
+    def __init__(self, cfg: Config, split: Sequence[str], *, training: bool, strict: bool = True) -> None:
+        data = cfg.dataset
+        self.cfg, self.split, self.training = cfg, tuple(split), training
+        if not os.path.exists(data.json_file):
+            raise missing_data(data.json_file, "dataset.json_file")
+        everything = read_annotations(Path(data.json_file))
+        annotations, used = everything.select(split), set(used_classes(everything))
+
+        self.classes = output_classes(everything, data)  # the names of the model's outputs
+        self.agnostic = self.classes == AGNOSTIC and used != set(AGNOSTIC)
+        self.empty_classes = [] if self.agnostic else [n for n, name in enumerate(self.classes) if name not in used]
+        # The ground truth, also of videos without features. Its labels index `classes`, unless the model is agnostic.
+        self.annotations = annotations if self.agnostic else relabelled(annotations, self.classes)
+
+        store = FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+        opened: dict[str, VideoFeatures] = {}
+        absent: dict[str, str] = {}
+        self.problems: list[str] = []
+        for video in annotations.videos.values():
+            try:
+                if missing := store.missing(video.id):
+                    absent[video.id] = missing[0]
+                else:
+                    opened[video.id] = VideoFeatures(store.open(video.id), cfg, video.fps, video.duration)
+            except TadkitError as error:
+                self.problems.append(str(error))
+        if absent and (data.missing_features == "error" or len(absent) == len(annotations.videos)):
+            self.problems.insert(0, _explain_absent(absent, len(annotations.videos)))
+        if strict:
+            refuse(self.problems)
+
+        self.ids = tuple(opened)
+        self.videos = list(opened.values())
+        self.skipped = tuple(absent)
+        self.lengths = np.array([video.length for video in self.videos], np.int64)
+        self.grids = [video.grid for video in self.videos]
+        self._clips: dict[int, Clip] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def features(self, index: int, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """(rows, D) on the final grid: a new array of float32, or of float16 if stored so. Thread-safe."""
+        return self.videos[index].read(start, stop)
+
+    def clip(self, index: int) -> Clip:
+        """The whole video, with its segments in steps."""
+        if index not in self._clips:
+            self._clips[index] = Clip(int(index), 0, self.videos[index].length, self._segments(index))
+        return self._clips[index]
+
+    def crop(self, index: int, rng: random.Random) -> Clip:
+        """A random training window of at most `max_seq_len` rows. A video without segments gives background."""
+        return random_crop(self.clip(index), self.grids[index].offset, self.cfg.dataset, rng)
+
+    def _segments(self, index: int) -> Segments:
+        grid, anet = self.grids[index], self.cfg.dataset_name == "anet"
+        segments = self.annotations.videos[self.ids[index]].segments
+        segments = segments.cleaned() if anet else segments[segments.lengths > 0]
+        labels = np.zeros_like(segments.labels) if self.agnostic else segments.labels
+        segments = Segments(grid.to_steps(segments.bounds), labels)
+        if not self.training:
+            return segments
+        end = self.videos[index].length + grid.offset
+        segments = segments[(segments.bounds[:, 0] < end) & (segments.bounds[:, 1] > -grid.offset)]
+        if not anet:
+            return segments
+        inside = Segments(np.minimum(segments.bounds, end), segments.labels)
+        return inside[inside.lengths >= self.cfg.dataset.trunc_thresh * segments.lengths]
+
+
+def _explain_absent(absent: dict[str, str], total: int) -> str:
+    remedy = (
+        "Check dataset.feat_folder, file_prefix and file_ext."
+        if len(absent) == total
+        else "Add them, or leave these videos out with `--set dataset.missing_features=skip`."
+    )
+    first = next(iter(absent.values()))
+    return f"{first}: not found. {len(absent)} of {total} videos lack features: {some(list(absent), 10)}. {remedy}"
