@@ -1,0 +1,197 @@
+"""CSV and TSV files as spreadsheets save them: any usual separator, a title above the header, decimal commas.
+
+    table = read_table(path, {"video": ["video_id"], "start": ["t-start"], "label": []}, optional={"score": []})
+    table.texts("video"), table.times("start"), table.numbers("score") if "score" in table else None
+
+Columns are found by name or alias, whatever their order, letter case and punctuation (`Start (s)` is `start_s`).
+Empty rows are skipped and cells are stripped. Every fault raises a TadkitError with the file and the line.
+"""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from .errors import TadkitError, some
+from .files import read_text
+
+Columns = Mapping[str, Sequence[str]]  # name -> other names that the column may have, best first
+
+MAX_TITLE_ROWS = 50
+SEPARATORS = ",;\t|"
+
+_GROUPED = {  # by decimal mark
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'\u2019\s]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\u2019\s]\d{3})+(,\d*)?"),
+}
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a decimal, or over a thousand
+_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d(?:[.,]\d*)?)")
+
+
+class Table:
+    """The rows under a header. Each method gives one column, by the name that was asked for."""
+
+    def __init__(self, path: Path, separator: str, columns: dict[str, int], rows: list[tuple[int, list[str]]]) -> None:
+        self.path = path
+        self.lines = [line for line, _ in rows]  # of each row in the file, from 1
+        self._separator = separator
+        self._cells = {name: [row[n].strip() if n < len(row) else "" for _, row in rows] for name, n in columns.items()}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._cells
+
+    def error(self, row: int, message: str) -> TadkitError:
+        return TadkitError(f"{self.path}, line {self.lines[row]}: {message}")
+
+    def texts(self, column: str) -> list[str]:
+        return self._cells[column]
+
+    def numbers(self, column: str, *, blank: bool = False) -> np.ndarray:
+        """(N,) finite float64. With `blank`, an empty cell is NaN instead of an error."""
+        return self._parse(column, blank, clock=False)
+
+    def times(self, column: str, *, blank: bool = False) -> np.ndarray:
+        """(N,) seconds, from seconds, `mm:ss.f` or `hh:mm:ss.f`."""
+        return self._parse(column, blank, clock=True)
+
+    def _parse(self, column: str, blank: bool, clock: bool) -> np.ndarray:
+        cells = self._cells[column]
+        if not any("," in cell for cell in cells) and self._separator == ",":
+            try:  # the usual case, in one pass
+                values = np.array([float(cell) for cell in cells])
+                if np.isfinite(values).all() and not any("_" in cell for cell in cells):
+                    return values
+            except ValueError:
+                pass
+        mark, values = self._decimal_mark(column), np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if not cell and blank:
+                continue
+            values[row] = _seconds(cell) if clock and ":" in cell else _number(cell, mark)
+            if not math.isfinite(values[row]):
+                kind = "seconds or hh:mm:ss.f" if clock else "a number"
+                raise self.error(row, f"{column} is {repr(cell[:40]) if cell else 'empty'}. Write it as {kind}.")
+        return values
+
+    def _decimal_mark(self, column: str) -> str:
+        """Taken from the column's first number that can be read in only one way, or else from another column's."""
+        for cells in (self._cells[column], *self._cells.values()):
+            for cell in cells:
+                if ("," in cell or "." in cell) and not _EITHER.fullmatch(cell):
+                    marks = [mark for mark in ".," if math.isfinite(_number(cell, mark))]
+                    if len(marks) == 1:
+                        return marks[0]
+        row = next((n for n, cell in enumerate(self._cells[column]) if "," in cell and _EITHER.fullmatch(cell)), None)
+        if row is None:
+            return "."
+        if self._separator == ";":  # spreadsheets use it where the comma is the decimal mark
+            return ","
+        cell = self._cells[column][row]
+        options = f"{cell.replace(',', '.')} or {cell.replace(',', '')}"
+        raise self.error(row, f"{column} is '{cell}', which may mean {options}. Write it in one of these ways.")
+
+
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> Table:
+    """The table whose header has all the `required` columns. It may have no rows."""
+    text = read_text(path)
+    if (table := find_table(path, text, required, optional)) is None:
+        raise no_header(path, text, required)
+    return table
+
+
+def find_table(path: Path, text: str, required: Columns, optional: Columns | None = None) -> Table | None:
+    """Like `read_table`, for the `text` of `path`; None if no header fits, so that another layout can be tried."""
+    for separator in SEPARATORS:
+        rows = split_rows(path, text, separator)
+        for _, header in _top(rows):
+            keys = [_key(cell) for cell in header]
+            if all(_find(keys, name, aliases) is not None for name, aliases in required.items()):
+                columns = {}
+                for name, aliases in {**required, **(optional or {})}.items():
+                    if (n := _find(keys, name, aliases)) is not None:
+                        if keys.count(keys[n]) > 1:
+                            raise TadkitError(f"{path}: two columns are called '{header[n]}'. Rename one.")
+                        columns[name] = n
+                return Table(path, separator, columns, _body(path, header, rows))
+    return None
+
+
+def no_header(path: Path, text: str, required: Columns) -> TadkitError:
+    """The error for a file in which `find_table` found nothing. It names what the nearest row lacks."""
+
+    def lacking(row: list[str]) -> list[str]:
+        keys = [_key(cell) for cell in row]
+        return [name for name, aliases in required.items() if _find(keys, name, aliases) is None]
+
+    rows = [row for separator in SEPARATORS for _, row in _top(split_rows(path, text, separator))]
+    nearest = min(rows, key=lambda row: len(lacking(row)), default=[])
+    if len(lacking(nearest)) == len(required):
+        return TadkitError(f"{path}: found no header. Start the file with the row {','.join(required)}.")
+    return TadkitError(
+        f"{path}: the header ({some([cell[:30] for cell in nearest], 10)}) lacks the column '{lacking(nearest)[0]}'. "
+        f"It needs {', '.join(required)}."
+    )
+
+
+def split_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, each with the line on which it ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                yield reader.line_num, row
+    except csv.Error as error:
+        raise TadkitError(f"{path}, line {reader.line_num}: invalid CSV ({error}). Check the quotes.") from None
+
+
+def _top(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    try:
+        yield from islice(rows, MAX_TITLE_ROWS)
+    except TadkitError:  # quotes make no sense with this separator, so it is the wrong one
+        return
+
+
+def _body(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    body = [(line, row) for line, row in rows if row != header]  # files that were joined repeat their header
+    for line, row in body:
+        if len(row) > len(header) and any(map(str.strip, row[len(header) :])):
+            raise TadkitError(
+                f"{path}, line {line}: has {len(row)} cells, but the header has {len(header)}. "
+                "Put quotes around cells that hold the separator."
+            )
+    return body
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name[:200].casefold())
+
+
+def _find(keys: list[str], name: str, aliases: Sequence[str]) -> int | None:
+    return next((keys.index(key) for key in map(_key, (name, *aliases)) if key in keys), None)
+
+
+def _number(cell: str, mark: str) -> float:
+    """NaN if `cell` is not a number with this decimal mark."""
+    cell = cell.replace("\u2212", "-")
+    if _GROUPED[mark].fullmatch(cell):
+        cell = re.sub(rf"[^-\d{mark}]", "", cell)
+    if "_" in cell or (mark == "," and "." in cell):
+        return math.nan
+    try:
+        return float(cell.replace(mark, "."))
+    except ValueError:
+        return math.nan
+
+
+def _seconds(cell: str) -> float:
+    if not (match := _CLOCK.fullmatch(cell)) or (match[1] and int(match[2]) > 59):
+        return math.nan
+    return round(int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", ".")), 9)
