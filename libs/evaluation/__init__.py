@@ -3,6 +3,18 @@
 from .detection_files import read_detections, write_detections
 from .fusion import fuse, read_video_scores
 from .metrics import Metrics, evaluate
-from .results import write_results
+from .results import analyse, read_results, write_results
+from .schema import Results
 
-__all__ = ["Metrics", "evaluate", "fuse", "read_detections", "read_video_scores", "write_detections", "write_results"]
+__all__ = [
+    "Metrics",
+    "Results",
+    "analyse",
+    "evaluate",
+    "fuse",
+    "read_detections",
+    "read_results",
+    "read_video_scores",
+    "write_detections",
+    "write_results",
+]

@@ -1,0 +1,81 @@
+"""One run's results as tables for people to read."""
+
+from collections.abc import Iterable
+from statistics import fmean
+
+from .schema import Group, Results
+from .tables import Table
+
+KIND_NAMES = {
+    "correct": "Correct",
+    "duplicate": "Duplicate",
+    "wrong_label": "Wrong label",
+    "localisation": "Localisation",
+    "confusion": "Confusion",
+    "background": "Background",
+}
+
+
+def summary_tables(results: Results) -> dict[str, Table]:
+    """Tables by short name. The overall scores come last, where a terminal leaves them in view."""
+    thresholds = [*(f"{threshold:g}" for threshold in results.tiou), "Average"]
+
+    def percent(values: list[float] | None) -> list[str]:
+        return [f"{100 * value:.2f}" for value in (*values, fmean(values))] if values else ["-"] * len(thresholds)
+
+    def groups(title: str, members: dict[str, Group], unit: str) -> Table:
+        rows = [[group_name(name, g, unit), str(g.instances), *percent(g.mAP)] for name, g in members.items()]
+        return Table(title, ["Group", "Instances", *thresholds], rows)
+
+    errors = results.boundary_errors
+    units = {"Seconds": errors.seconds, "Feature steps": errors.steps}
+    return {
+        "classes": Table(
+            "AP (%) of each class at each tIoU, and its average recall",
+            ["Class", "Instances", *thresholds, "Recall@1x", "Recall@5x"],
+            [
+                [name, str(c.instances), *percent(c.AP), percent(c.recall_1x)[-1], percent(c.recall_5x)[-1]]
+                for name, c in results.per_class.items()
+            ],
+        ),
+        "boundaries": Table(
+            "Mean boundary error",
+            ["Unit", "Start (E_s)", "End (E_e)", "Both (E_b)"],
+            [[unit, *(f"{value:.3f}" for value in (e.E_s, e.E_e, e.E_b))] for unit, e in units.items() if e],
+            f"Over the {100 * errors.matched:.1f}% of instances that a detection of their class overlaps.",
+        ),
+        "lengths": groups("mAP (%) by action length", results.by_length, "s"),
+        "densities": groups("mAP (%) by boundaries a minute", results.by_density, "a minute"),
+        "false_positives": Table(
+            "False positives, and the mAP (%) that removing them would gain",
+            ["Kind", "Mean count", *thresholds],
+            [[KIND_NAMES[k], f"{fmean(fp.count):.0f}", *percent(fp.gain)] for k, fp in results.false_positives.items()],
+        ),
+        "scores": Table(
+            "Scores (%) at each tIoU",
+            ["Measure", *thresholds],
+            [
+                ["Recall@1x", *percent(results.recall_1x)],
+                ["Recall@5x", *percent(results.recall_5x)],
+                ["mAP", *percent(results.mAP)],
+            ],
+            "Protocol: " + ", ".join(f"{key} {value}" for key, value in protocol_entries(results)) + ".",
+        ),
+    }
+
+
+def group_name(name: str, group: Group, unit: str) -> str:
+    """Such as "Medium (1.5 to 4 s)"."""
+    low, high = (None if limit is None else f"{round(limit, 2):g}" for limit in (group.low, group.high))
+    span = f"up to {high}" if low is None else f"over {low}" if high is None else f"{low} to {high}"
+    return f"{name.capitalize()} ({span} {unit})"
+
+
+def protocol_entries(results: Results) -> Iterable[tuple[str, str]]:
+    """The protocol in words."""
+    for key, value in results.protocol.items():
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        elif isinstance(value, list):
+            value = " + ".join(map(str, value)) if len(value) <= 3 else len(value)
+        yield key.replace("_", " "), "none" if value in (None, "") else str(value)
