@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from ..config import validate
 from ..config.bma import BMAConfig
 from ..errors import TadkitError
-from ..ops import sinkhorn, sinkhorn_plan, wasserstein_cost
+from ..ops import sinkhorn_plan, sinkhorn_transport, wasserstein_cost
 
 Evidence = Tensor | tuple[Tensor, Tensor]
 
@@ -49,11 +49,7 @@ class BoundaryMeasureAlignment(nn.Module):
             raise TadkitError(
                 f"BMA: '{min(misplaced)}' is a setting of tadkit's detectors, not the loss. Leave it out."
             )
-        try:
-            self.config = BMAConfig(**settings)
-        except ValidationError as error:
-            causes = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
-            raise TadkitError(f"BMA: {'; '.join(causes).replace('Value error, ', '')}") from None
+        self.config = validate(BMAConfig, settings, "BMA")
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value!r}" for key, value in self.config if key not in ("enabled", "source"))
@@ -110,7 +106,7 @@ class BoundaryMeasureAlignment(nn.Module):
         config, shape = self.config, mu.shape[:2]
         spacing = 1 / lengths.double() if config.unit == "video" else torch.ones_like(lengths)
         if config.loss == "sinkhorn":
-            costs, errors = sinkhorn(
+            costs, errors = sinkhorn_transport(
                 mu.flatten(0, 1),
                 nu.flatten(0, 1),
                 spacing=spacing.expand(shape).flatten(),

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import TadkitError
-from .nms_plain import Rule, select
+from .nms_native import select
+from .nms_plain import Rule
 
 
 @torch.no_grad()
@@ -57,15 +58,15 @@ def batched_nms(
 
     rule = Rule(
         soft=method == "soft",
-        iou_threshold=iou_threshold,
+        iou_threshold=float(iou_threshold),
         min_score=torch.tensor(min_score, dtype=scores.dtype).item(),  # so that a score of 0.1 equals a limit of 0.1
-        sigma=sigma,
-        max_count=min(max_count, len(scores)),
-        voting_threshold=0.0 if per_class else voting_threshold,
+        sigma=float(sigma),
+        max_count=min(int(max_count), len(scores)),
+        voting_threshold=0.0 if per_class else float(voting_threshold),
     )
     offsets = F.pad(videos.unique_consecutive(return_counts=True)[1].cumsum(0), (1, 0))
     groups = labels.long() if per_class else torch.zeros_like(order)
-    picks = select(bounds.double().contiguous(), scores.double(), groups, offsets, rule)
+    picks = select(bounds, scores, groups, offsets, rule)
     rows = (picks.index >= 0).nonzero()[:, 0]
-    index = picks.index[rows]
+    index = picks.index[rows].to(labels.device)
     return picks.bounds[rows].to(bounds), picks.scores[rows].to(scores), labels[index], videos[index]

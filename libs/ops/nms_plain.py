@@ -28,7 +28,7 @@ class Picks(NamedTuple):
 
     @classmethod
     def none(cls, bounds: Tensor, scores: Tensor) -> "Picks":
-        return cls(torch.full_like(scores, -1, dtype=torch.int64), torch.empty_like(scores), torch.empty_like(bounds))
+        return cls(torch.full_like(scores, -1, dtype=torch.int64), torch.zeros_like(scores), torch.zeros_like(bounds))
 
 
 def select(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import TadkitError
-from . import sinkhorn_plain
+from . import native, sinkhorn_native, sinkhorn_plain
 
 MAX_DENSE_STEPS = 4096
 
@@ -35,10 +35,10 @@ def sinkhorn_cost(
     `mu` and `nu` are (B, T) and not negative; a row without mass costs 0. Gradients flow through the iterations to
     both, and are 0 at steps without mass. `spacing` is one number or (B,). Steps outside the (B, T) `mask` are ignored.
     """
-    return sinkhorn(mu, nu, epsilon=epsilon, iterations=iterations, spacing=spacing, mask=mask).cost
+    return sinkhorn_transport(mu, nu, epsilon=epsilon, iterations=iterations, spacing=spacing, mask=mask).cost
 
 
-def sinkhorn(
+def sinkhorn_transport(
     mu: Tensor,
     nu: Tensor,
     *,
@@ -72,7 +72,7 @@ def sinkhorn_plan(
     span: float = math.inf,
     cell: int = 1,
 ) -> Tensor:
-    """The plan of `sinkhorn` for two (T,) measures: entry [i, j] is the mass that goes from cell i to cell j.
+    """The plan of `sinkhorn_transport` for two (T,) measures: entry [i, j] is the mass that goes from cell i to cell j.
 
     A cell is `cell` steps, the last one maybe fewer. The (T, T) plan is never formed.
     """
@@ -134,6 +134,8 @@ def _solve(
     gradients: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     mu, nu, mask, spacing = mu.contiguous(), nu.contiguous(), mask.contiguous(), spacing.contiguous()
+    if power == 1 and mu.is_cpu and (library := native.cpu_library()):
+        return (*sinkhorn_native.solve(library, mu, nu, mask, spacing, epsilon, iterations, gradients),)
     kernel = sinkhorn_plain.make_kernel(spacing, mu.shape[1], epsilon, power, span)
     return (*sinkhorn_plain.solve(kernel, mu, nu, mask, iterations, gradients),)
 

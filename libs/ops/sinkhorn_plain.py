@@ -16,7 +16,7 @@ MAX_LINEAR_RANGE = 200.0  # the largest cost / epsilon at which float64 needs no
 class Solution(NamedTuple):
     cost: Tensor  # (B,)
     marginal_error: Tensor  # (B,)
-    mu_gradient: Tensor  # (B, T), of the cost; 0 unless asked for
+    mu_gradient: Tensor  # (B, T), of the cost; may be left at 0 unless asked for
     nu_gradient: Tensor
 
     @classmethod
@@ -106,11 +106,12 @@ def solve(kernel: Kernel, mu: Tensor, nu: Tensor, mask: Tensor, iterations: int,
         adjoint = (v + kernel.apply_with_cost(u)).exp()
         for half in reversed(range(2 * iterations)):
             measure = measures[half % 2]
-            share = torch.where(measure > 0, adjoint / measure, 0)
-            totals[half % 2] += share
-            by_sign = torch.stack([share, -share]).clamp(min=0).log() + scalings[half + 1]
+            totals[half % 2] += adjoint
+            per_mass = torch.where(measure > 0, scalings[half + 1] - measure.log(), -math.inf)
+            by_sign = torch.stack([adjoint, -adjoint]).clamp(min=0).log() + per_mass
             positive, negative = (kernel.apply(by_sign) + scalings[half]).exp()
             adjoint = negative - positive + (cost_by_source if half == 2 * iterations - 1 else 0)
+        totals = [torch.where(mass > 0, total / mass, 0) for total, mass in zip(totals, measures, strict=True)]
 
     empty = (mu == 0).all(-1) | (nu == 0).all(-1)
     cost, error = (value.masked_fill(empty, 0).to(mu.dtype) for value in (cost_by_source.sum(-1), error))
