@@ -26,11 +26,11 @@ class Pairs(NamedTuple):
 def overlapping(groups: np.ndarray, bounds: np.ndarray, true_groups: np.ndarray, true_bounds: np.ndarray) -> Pairs:
     """Every detection (N,), (N, 2) with every instance (G,), (G, 2) of the same group that it overlaps."""
     # NumPy orders complex numbers by real part, then imaginary part: here by group, then time, with no rounding.
-    starts = true_groups + 1j * true_bounds[:, 0]
-    order = np.argsort(starts)
+    order = np.lexsort((true_bounds[:, 1], true_bounds[:, 0], true_groups))
+    starts = (true_groups + 1j * true_bounds[:, 0])[order]
     reach = np.maximum.accumulate((true_groups + 1j * true_bounds[:, 1])[order])
     first = np.searchsorted(reach, groups + 1j * bounds[:, 0], side="right")
-    counts = np.maximum(np.searchsorted(starts[order], groups + 1j * bounds[:, 1]) - first, 0)
+    counts = np.maximum(np.searchsorted(starts, groups + 1j * bounds[:, 1]) - first, 0)
 
     total = int(counts.sum())
     cuts = np.searchsorted(np.cumsum(counts), np.arange(_CHUNK, min(total, MAX_COMPARISONS), _CHUNK))

@@ -11,12 +11,12 @@ from ..files import write_json
 from ..structures import Annotations, Detections
 from .boundaries import boundary_errors
 from .breakdowns import by_density, by_length
-from .detection_files import write_detections
 from .false_positives import false_positives, outcomes, profile
 from .matching import Matching, match
 from .metrics import Metrics
 from .schema import FORMAT_VERSION, ClassScores, Results
 from .versions import read_versioned
+from .writing import write_detections
 
 DETECTIONS, ANNOTATIONS, METRICS = "detections.json", "scored_annotations.json", "metrics.json"
 

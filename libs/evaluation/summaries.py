@@ -1,8 +1,10 @@
 """One run's results as tables for people to read."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from statistics import fmean
 
+from ..files import write_text
 from .schema import Group, Results
 from .tables import Table
 
@@ -62,6 +64,15 @@ def summary_tables(results: Results) -> dict[str, Table]:
             "Protocol: " + ", ".join(f"{key} {value}" for key, value in protocol_entries(results)) + ".",
         ),
     }
+
+
+def write_tables(folder: Path, results: Results) -> None:
+    """All tables as metrics.md and metrics.tex, and each as metrics_<name>.csv."""
+    tables = summary_tables(results)
+    write_text(folder / "metrics.md", "\n".join(table.markdown() for table in tables.values()))
+    write_text(folder / "metrics.tex", "\n".join(table.latex() for table in tables.values()))
+    for name, table in tables.items():
+        write_text(folder / f"metrics_{name}.csv", table.csv())
 
 
 def group_name(name: str, group: Group, unit: str) -> str:

@@ -1,23 +1,17 @@
-"""Detections as ActivityNet JSON, CSV and subtitles."""
+"""Writing detections as ActivityNet JSON, CSV and subtitles."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import TadkitError, some
-from ..files import read_json, write_text
+from ..files import write_text
 from ..structures import Detections
 from .tables import csv_text, guard
 
 FORMAT_VERSION = 1
-
-
-def read_detections(path: Path) -> Detections:
-    """Reads ActivityNet's JSON."""
-    return _read_json(path)
 
 
 def write_detections(path: Path, detections: Detections) -> None:
@@ -28,21 +22,6 @@ def write_detections(path: Path, detections: Detections) -> None:
     if suffix in (".srt", ".vtt") and len(detections.video_ids) > 1:
         raise TadkitError(f"{path}: subtitles hold one video, not {len(detections.video_ids)}. Use .json or .csv.")
     write_text(path, WRITERS[suffix](detections))
-
-
-def _read_json(path: Path) -> Detections:
-    content = read_json(path)
-    results = content.get("results", content)
-    videos = np.repeat(np.arange(len(results)), [len(entries) for entries in results.values()])
-    rows = [entry for entries in results.values() for entry in entries]
-    classes, labels = _numbered([str(row["label"]) for row in rows])
-    bounds = np.array([row["segment"] for row in rows], float).reshape(-1, 2)
-    return Detections(tuple(results), classes, videos, bounds, np.array([row["score"] for row in rows], float), labels)
-
-
-def _numbered(names: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    number = {name: n for n, name in enumerate(dict.fromkeys(names))}
-    return tuple(number), np.fromiter(map(number.__getitem__, names), np.int64, len(names))
 
 
 def _json(detections: Detections) -> str:
@@ -91,7 +70,7 @@ def _cues(detections: Detections, decimal: str, escape: Callable[[str], str]) ->
     return "".join(cues)
 
 
-def _rows(detections: Detections) -> Any:
+def _rows(detections: Detections) -> Iterator[tuple[int, list[float], int, float]]:
     columns = detections.videos, detections.bounds, detections.labels, detections.scores
     return zip(*(column.tolist() for column in columns), strict=True)
 

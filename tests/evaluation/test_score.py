@@ -1,0 +1,87 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from evaluation.builders import write_truth
+
+
+@pytest.fixture
+def files(tmp_path):
+    rows = [("v", 0, 10, "=1+1"), ("v", 20, 30, '<b>"x"</b>'), ("w", 0, 10, "=1+1")]
+    (tmp_path / "found.csv").write_text("video,start,end,label,score\nv,1,10,=1+1,0.5\nw,0,10,=1+1,0.9\nv,0,1,z,0.1\n")
+    return tmp_path / "found.csv", write_truth(tmp_path / "truth.json", rows, {"w": "training"}, fps=30)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "key"),
+    [
+        ("thumos14", [], "mAP"),
+        ("anet1.2", ["--tiou", "0.5:0.05:0.95"], "mAP"),
+        ("anet1.2", ["--tiou", "0.5:0.05:0.95", "--clean"], "mAP_cleaned_gt"),
+    ],
+)
+def test_published_scores(cli, shared, tmp_path, name, options, key):
+    folder = shared / "data/published"
+    expected = json.loads((folder / f"autoloc_{name}_expected.json").read_text())
+    inputs = folder / expected["detections"], folder / expected["ground_truth"]
+    status, out, _ = cli("score", *inputs, "--subset", expected["subset"], *options, "--out", tmp_path)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert status == 0 and metrics["tiou"] == expected["tiou_thresholds"]
+    assert [100 * value for value in metrics["mAP"]] == pytest.approx(expected[key], abs=5e-5)
+    assert out.endswith(f"Average mAP: {expected[f'average_{key}']:.2f} (%)\n")
+    assert metrics["protocol"]["cleaned"] == ("--clean" in options)
+
+
+def test_a_small_case_by_hand(cli, files, tmp_path):
+    status, out, err = cli("score", *files, "--subset", "Test", "--feat-stride", 15, "--out", tmp_path / "out")
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert status == 0 and metrics["average_mAP"] == 0.5
+    assert metrics["boundary_errors"] == {
+        "matched": 0.5,
+        "seconds": {"E_s": 1, "E_e": 0, "E_b": 0.5},
+        "steps": {"E_s": 2, "E_e": 0, "E_b": 1},
+    }
+    assert metrics["protocol"] | {"videos": 1, "instances": 2, "subset": "test"} == metrics["protocol"]
+    assert "1 videos of other subsets" in err and "not scored: z" in err and '<b>"x"</b>' in out
+    assert "\n'=1+1,1,100.00" in (tmp_path / "out/metrics_classes.csv").read_text()
+    assert "<b>" not in (tmp_path / "out/metrics.tex").read_text() + (tmp_path / "out/metrics.md").read_text()
+
+
+def test_a_result_folder_can_be_scored_again(cli, files, tmp_path):
+    cli("score", *files, "--subset", "test", "--out", tmp_path / "out")
+    status, out, _ = cli("score", tmp_path / "out/detections.json", tmp_path / "out/scored_annotations.json")
+    assert status == 0 and out.endswith("Average mAP: 50.00 (%)\n")
+
+
+def test_inputs_are_never_replaced(cli, files, tmp_path):
+    text = '{"mine": 1, "results": {"v": [{"label": "=1+1", "score": 1, "segment": [0, 10]}]}}'
+    for name, expected in (("detections.json", 0), ("metrics.json", 1)):
+        (tmp_path / name).write_text(text)
+        assert cli("score", tmp_path / name, files[1], "--subset", "test", "--out", tmp_path)[0] == expected
+        assert (tmp_path / name).read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "Choose one with --subset"),
+        (["--subset", "val"], "test, training"),
+        (["--subset", "test", "--fps", 3], "both"),
+    ],
+)
+def test_bad_options(cli, files, options, message):
+    status, out, err = cli("score", *files, *options)
+    assert (status, out) == (1, "") and message in err
+
+
+@pytest.mark.parametrize("tiou", ["0", "50", "nan", "0.5:0:0.9", "0.5:0.9", "0.9:0.1:0.5"])
+def test_bad_thresholds(cli, files, tiou, capsys):
+    with pytest.raises(SystemExit):
+        cli("score", *files, "--tiou", tiou)
+    assert "above 0 and up to 1" in capsys.readouterr().err
+
+
+def test_scoring_imports_no_torch(files):
+    code = "import sys; from tadkit.cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, "score", *files, "--subset", "test"]).returncode == 0
