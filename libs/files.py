@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -58,11 +59,25 @@ def atomic_path(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        cause = error.strerror or error
-        raise TadkitError(f"{path}: cannot be written ({cause}). Free some space or choose another place.") from None
+        raise _unwritable(path, error) from None
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Make `folder` and try it, so that long work does not fail only at its end."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> TadkitError:
+    return TadkitError(
+        f"{path}: cannot be written ({error.strerror or error}). Free some space or choose another place."
+    )
 
 
 def write_text(path: Path, text: str) -> None:

@@ -41,7 +41,9 @@ Device = Annotated[
 class LoaderConfig(Section):
     batch_size: int = Field(8, ge=1, le=65_536)  # over all devices
     num_workers: int = Field(4, ge=0, le=256)  # threads that read ahead
-    crop_overlap: Probability | None = None  # set: as many crops a video and epoch as windows with this overlap cover it
+    crop_overlap: Probability | None = (
+        None  # set: as many crops a video and epoch as windows with this overlap cover it
+    )
 
 
 class TrainConfig(Section):

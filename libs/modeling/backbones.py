@@ -49,7 +49,12 @@ class TransformerBackbone(Backbone):
         def block(stride: int, radius: int | None) -> TransformerBlock:
             relative = radius if model.use_rel_pe else None
             return TransformerBlock(
-                model.width, model.n_head, stride, relative_radius=relative, dropout=train.dropout, droppath=train.droppath
+                model.width,
+                model.n_head,
+                stride,
+                relative_radius=relative,
+                dropout=train.dropout,
+                droppath=train.droppath,
             )
 
         self.stem = nn.ModuleList(block(1, self.radii[0]) for _ in range(model.backbone_arch[1]))

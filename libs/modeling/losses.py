@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Sigmoid focal loss (Lin et al., ICCV 2017) with alpha 0.25 and gamma 2, per element. Targets may be soft."""
     miss = torch.addcmul(targets, logits.sigmoid(), 1 - 2 * targets)  # 1 - the probability given to the target
-    return (0.75 - 0.5 * targets) * miss.square() * F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return (
+        (0.75 - 0.5 * targets) * miss.square() * F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    )
 
 
 def overlap(predicted: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

@@ -43,7 +43,9 @@ class Neighbourhood:
         return (scores.softmax(dim=3) @ value).transpose(1, 2).flatten(0, 1)[:count]
 
     def _attend_globally(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        dtype = torch.float32 if query.is_cpu else query.dtype  # the CPU's bfloat16 backward pass is several times slower
+        dtype = (
+            torch.float32 if query.is_cpu else query.dtype
+        )  # the CPU's bfloat16 backward pass is several times slower
         parts, mask = self.level.unpack(torch.stack([query, key, value], dim=1).to(dtype))
         mixed = F.scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4).unbind(), attn_mask=mask[:, None, None])
         return self.level.pack(mixed.transpose(1, 2)).to(query.dtype)

@@ -1,0 +1,4 @@
+base: anet_tsp.yaml
+train_cfg:
+  bma:
+    enabled: true

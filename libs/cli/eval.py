@@ -1,0 +1,27 @@
+"""Score a trained detector on the validation videos."""
+
+import argparse
+from pathlib import Path
+
+from ._options import add_config, positive_int, read_config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("ckpt", help="a checkpoint, or a run's folder")
+    parser.add_argument("-epoch", "--epoch", type=int, default=-1, metavar="N", help="the epoch to take (the last)")
+    parser.add_argument("-t", "--topk", type=int, default=-1, metavar="N", help="detections to keep for each video")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where the results go (the run's folder)")
+    parser.add_argument("--saveonly", action="store_true", help="write eval_results.pkl, without fusion or scores")
+    parser.add_argument("-p", "--print-freq", type=positive_int, metavar="N", help="ignored: a bar shows the progress")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.topk > 0:
+        args.set = [*args.set, f"test_cfg.max_seg_num={args.topk}"]
+    cfg = read_config(args)
+    from ..engine.validation import evaluate_run
+
+    epoch = args.epoch if args.epoch > 0 else None
+    if metrics := evaluate_run(cfg, args.ckpt, epoch=epoch, out=args.out, save_only=args.saveonly):
+        print(metrics.summary(Path(cfg.dataset.json_file).stem))

@@ -1,0 +1,37 @@
+"""Train a detector."""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+from ._options import add_config, positive_int, read_config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--output", metavar="NAME", help="the end of the run's name (default: the time)")
+    parser.add_argument("--resume", metavar="RUN", help="continue from a checkpoint, or from a run's last one")
+    parser.add_argument(
+        "-p", "--print-freq", type=positive_int, default=10, metavar="N", help="log the losses every N steps (10)"
+    )
+    parser.add_argument(
+        "-c",
+        "--ckpt-freq",
+        type=int,
+        metavar="N",
+        help="save every N epochs (5, or a tenth of a longer run; 0: at the end)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = read_config(args)
+    from ..engine.trainer import train
+
+    name = Path(args.config).name.removesuffix(".yaml")
+    folder = train(
+        cfg, name, output=args.output, resume=args.resume, print_freq=args.print_freq, ckpt_freq=args.ckpt_freq
+    )
+    if os.environ.get("RANK", "0") == "0":
+        print(f"Finished: {folder}")
+        print(f"To score it: {shlex.join(['tadkit', 'eval', str(folder / 'config.yaml'), str(folder)])}")

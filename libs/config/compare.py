@@ -1,0 +1,31 @@
+"""Which settings of two configs must agree, and where they do not."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .schema import Config
+
+_FEATURE_KEYS = {"input_dim", "feat_stride", "num_frames", "downsample_rate", "force_upsampling", "extractor"}
+
+
+def feature_settings(cfg: Config) -> dict[str, Any]:
+    """What a row of features means. A model is only right on features with the settings that it was trained on."""
+    return cfg.dataset.model_dump(mode="json", include=_FEATURE_KEYS)
+
+
+def model_settings(cfg: Config) -> dict[str, Any]:
+    """What decides the outputs for given weights."""
+    model = cfg.model.model_dump(mode="json", exclude={"max_buffer_len_factor", "regression_range"})
+    return {"model_name": cfg.model_name, "model": model, "dataset": {"num_classes": cfg.dataset.num_classes}}
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """A line `key: old -> new` for each value that differs in two nested mappings."""
+    lines = []
+    for key in {**old, **new}:
+        before, after = old.get(key, "absent"), new.get(key, "absent")
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            lines += differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            lines.append(f"{prefix}{key}: {before} -> {after}")
+    return lines
