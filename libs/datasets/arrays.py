@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..errors import TadkitError, some
+from ..files import read_text
 
 MAX_ROWS = 2**27
 MAX_WIDTH = 2**16
@@ -115,9 +116,8 @@ def _npy_stream(name: str, open_stream: Callable[[], AbstractContextManager[IO[b
         header = stream.read(12)
         if not header.startswith(np.lib.format.MAGIC_PREFIX):
             raise ValueError("it is not in NumPy's format" if header else "it is empty")
-        offset = 10 + int.from_bytes(header[8:10], "little") if header[6] == 1 else 12
-        if header[6] != 1:
-            offset += int.from_bytes(header[8:12], "little")
+        offset = 10 if header[6] == 1 else 12  # where the header's length ends, by the format's version
+        offset += int.from_bytes(header[8:offset], "little")
         shape, by_column, dtype = _parse_header(header + stream.read(min(max(offset - 12, 0), 2**16)))
 
     def fill(stream: Any, first_value: int, out: np.ndarray) -> None:
@@ -185,11 +185,42 @@ def _open_torch(path: str) -> StoredArray:
     return StoredArray(path, tuple(tensor.shape), dtype, lambda start, stop: to_numpy(load()[start:stop]))
 
 
+def _open_csv(path: str) -> StoredArray:
+    """Rows of numbers, perhaps under a header and beside the index column that pandas adds."""
+
+    def lines() -> list[str]:
+        return [line for line in read_text(Path(path)).split("\n") if line.strip(" \t,;")]
+
+    rows = lines()
+    separator = next((mark for mark in ";\t," if mark in rows[-1]), None)
+
+    def parse(block: list[str], first_column: int = 0) -> np.ndarray:
+        block = block if separator == "," else [line.replace(",", ".") for line in block]
+        return np.loadtxt(block, delimiter=separator, quotechar='"', comments=None, ndmin=2)[:, first_column:]
+
+    width = parse(rows[-1:]).shape[1]
+    try:
+        header = len(rows) > 1 and width > 1 and rows[0].split(separator) == [str(n) for n in range(width)]
+        parse(rows[:1])
+    except ValueError:
+        header = True
+    index = int(header and not rows[0].split(separator)[0].strip('"'))
+
+    def read(start: int, stop: int) -> np.ndarray:
+        block = parse(lines()[header + start : header + stop], index)
+        if block.shape[1] != width - index:
+            raise ValueError("its rows differ in length")
+        return block
+
+    return StoredArray(path, (len(rows) - header, width - index), np.dtype(np.float64), read)
+
+
 _OPENERS: dict[str, Callable[[str], StoredArray]] = {
     ".npy": _open_npy,
     ".npz": _open_npz,
     ".pt": _open_torch,
     ".pth": _open_torch,
+    ".csv": _open_csv,
     **dict.fromkeys(HDF5_SUFFIXES, lambda path: hdf5_entry(open_hdf5(path), "/")),
 }
 FEATURE_SUFFIXES = tuple(_OPENERS)

@@ -3,7 +3,6 @@
 import os
 import random
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class VideoDataset:
         self.cfg, self.split, self.training = cfg, tuple(split), training
         if not os.path.exists(data.json_file):
             raise missing_data(data.json_file, "dataset.json_file")
-        everything = read_annotations(Path(data.json_file))
+        self.all_annotations = everything = read_annotations(data.json_file)  # of every subset
         annotations, used = everything.select(split), set(used_classes(everything))
 
         self.classes = output_classes(everything, data)  # the names of the model's outputs

@@ -1,8 +1,22 @@
-"""Reporting many faults in one error."""
+"""Reporting many faults at once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from ..errors import TadkitError
+from ..errors import TadkitError, some
+
+
+@dataclass
+class Findings:
+    """`problems` stop a run. `flaws` are of the kinds that real data has: they are counted, and the run goes on."""
+
+    problems: list[str] = field(default_factory=list)
+    flaws: list[str] = field(default_factory=list)
+
+    def count(self, what: str, places: Sequence[str], effect: str = "") -> None:
+        """Note a flaw, if it occurs. `places` has one name per occurrence."""
+        if places:
+            self.flaws.append(f"{what}: {len(places)} ({some(list(dict.fromkeys(places)), 3)}). {effect}".rstrip())
 
 
 def refuse(problems: Sequence[str], limit: int | None = 20) -> None:

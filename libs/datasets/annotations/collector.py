@@ -2,7 +2,10 @@
 
 import logging
 import math
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,17 @@ log = logging.getLogger(__name__)
 
 MAX_CLASSES = 100_000
 MAX_SECONDS = 1e9
+_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|mts|m2ts|ts|wmv|flv|ogv|3gp|mxf|gif)$", re.IGNORECASE)
+_SUBSET_SUFFIX = re.compile(r"_(train|training|val|validation|test|testing)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What some files do not say themselves."""
+
+    label_column: str | None = None  # of a table; `verb` or `noun` for EPIC-Kitchens
+    group_column: str | None = None  # of a table; fills `Collector.groups`
+    label_fps: float | None = None  # the rate at which Label Studio counted frames
 
 
 def unused_name(label_id: int) -> str:
@@ -31,12 +45,25 @@ class _Entry:
 
 
 class Collector:
-    """Gathers videos and segments. A bad value raises ValueError, to which the reader adds the place in the file."""
+    """Gathers videos and segments. A bad value raises ValueError, to which `at` adds the place in the file."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self.options = path, options
         self.label_ids: dict[str, int] = {}
+        self.order: list[str] = []  # class names that a file lists, used or not
+        self.groups: dict[str, set[str]] = {}  # video -> its values in the group column
+        self.left_out: Counter[str] = Counter()  # what was not read -> how many
         self._entries: dict[str, _Entry] = {}
+        self._folders: dict[str, str] = {}
+
+    def video_id(self, file: str) -> str:
+        """The id for a video's file name or path: without the folder and the extension."""
+        if not (suffix := _VIDEO_SUFFIX.search(file)):
+            return file
+        folder, _, video = file[: suffix.start()].replace("\\", "/").rpartition("/")
+        if folder and self._folders.setdefault(video, folder) != folder:
+            raise ValueError(f"two videos are called '{video}', in {self._folders[video]} and in {folder}")
+        return video
 
     def video(self, video: str, subset: str = "", duration: float | None = None, fps: float | None = None) -> None:
         """Declare a video. It may be declared again, as long as the facts agree; 0 and None mean unknown."""
@@ -65,16 +92,22 @@ class Collector:
         entry.bounds.append((start, end))
         entry.labels.append(label)
 
-    def finish(self, order: Sequence[str] = ()) -> Annotations:
+    def finish(self) -> Annotations:
         """Classes are placed by their label_id, then by `order`, then alphabetically."""
+        labels_used = sorted({label for entry in self._entries.values() for label in entry.labels})
+        subsets = {entry.facts.get("subset", "") for entry in self._entries.values()}
+        for what, count in (+self.left_out).items():
+            log.info(f"{self.path}: left out {what}: {count}.")
         if not self._entries:
             raise TadkitError(f"{self.path}: the file lists no video. Is it the right file?")
+        if re.search("[\ud800-\udfff]", "".join([*self._entries, *self.order, *labels_used, *subsets])):
+            raise TadkitError(f"{self.path}: a name holds a broken Unicode escape. Export the file again.")
         by_id = {label_id: name for name, label_id in reversed(self.label_ids.items())}
         if merged := [f"'{name}' (as '{by_id[n]}')" for name, n in self.label_ids.items() if by_id[n] != name]:
             log.warning(f"{self.path}: labels that share a label_id count as one class: {some(merged)}.")
         classes = [by_id.get(n, unused_name(n)) for n in range(max(by_id, default=-1) + 1)]
         index = dict(self.label_ids)
-        for name in (*order, *sorted({label for entry in self._entries.values() for label in entry.labels})):
+        for name in (*self.order, *labels_used):
             if index.setdefault(name, len(classes)) == len(classes):
                 classes.append(name)
         if len(classes) > MAX_CLASSES:
@@ -85,6 +118,24 @@ class Collector:
             segments = Segments(np.array(entry.bounds, np.float64).reshape(-1, 2), labels)
             videos[key] = Video(key, entry.facts.pop("subset", ""), segments, **entry.facts)
         return Annotations(videos, tuple(classes), self.path)
+
+
+@contextmanager
+def at(path: Path, place: str = "") -> Iterator[None]:
+    """Explains a bad value, a missing key or a value of the wrong kind at this place in the file."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = "a value is of the wrong kind for this layout"
+        if isinstance(error, ValueError | KeyError):
+            cause = f"{error!s:.60} is missing" if isinstance(error, KeyError) else f"{error!s:.300}"
+        raise TadkitError(f"{path}{', ' if place else ''}{place:.100}: {cause}. Mend it there.") from None
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """`Diving_val.txt` gives ("Diving", "val"). The subset is empty if the name ends in none."""
+    match = _SUBSET_SUFFIX.search(path.stem)
+    return (path.stem[: match.start()], match[1]) if match else (path.stem, "")
 
 
 def as_number(value: Any, name: str) -> float:

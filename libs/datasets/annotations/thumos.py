@@ -1,0 +1,28 @@
+"""The official THUMOS14 and MultiTHUMOS files: one per class, `<Class>_<subset>.txt`, with rows `video start end`."""
+
+import re
+from pathlib import Path
+
+from .collector import Collector, as_number, at, split_name
+
+AMBIGUOUS = "Ambiguous"  # marks stretches that the labellers could not judge; it is not a class
+_FIRST_ROW = re.compile(r"\s*+[^\s,;]++[ \t]++[-\d.]++[ \t]++[-\d.]++[ \t]*+(\n|$)")
+
+
+def is_thumos(text: str) -> bool:
+    return bool(_FIRST_ROW.match(text))
+
+
+def read_thumos(found: Collector, path: Path, text: str) -> None:
+    label, subset = split_name(path)
+    for line, cells in enumerate(map(str.split, text.split("\n")), 1):
+        if cells and label.lower() == AMBIGUOUS.lower():
+            found.left_out[f"segments marked {AMBIGUOUS}"] += 1
+        elif cells:
+            with at(path, f"line {line}"):
+                if len(cells) != 3:
+                    raise ValueError("expected `video start end`")
+                # MultiTHUMOS has one file for both subsets, which only the ids tell apart.
+                named = re.fullmatch(r"video_(validation|test)_\d+", cells[0])
+                found.video(cells[0], named[1] if named else subset)
+                found.segment(cells[0], as_number(cells[1], "the start"), as_number(cells[2], "the end"), label)
