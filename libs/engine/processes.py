@@ -56,7 +56,7 @@ def on_first_process(work: Callable[[], T]) -> T:
 
 
 def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
-    """`work(cfg, *args)` in every process of the job: torchrun's, or one for each of `cfg.devices`. Gives rank 0's result."""
+    """`work(cfg, *args)` in each of torchrun's processes, or in one for each device. Gives the first one's result."""
     if world_size() > 1:
         return work(cfg, *args)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:

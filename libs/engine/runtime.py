@@ -1,6 +1,8 @@
 """Which device and precision the work runs in."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -35,6 +37,7 @@ def own_device(cfg: Config) -> torch.device:
     """The device of this process."""
     devices, local = available_devices(cfg), int(os.environ.get("LOCAL_RANK", rank()))
     if devices[0].type == "cpu":
+        _reuse_freed_memory()
         return devices[0]
     if world_size() > 1 and len(devices) == 1:  # torchrun, with a config that lists no devices of its own
         devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
@@ -42,6 +45,14 @@ def own_device(cfg: Config) -> torch.device:
         raise TadkitError(f"process {local} of this machine has no GPU. Start at most {len(devices)} processes here.")
     torch.cuda.set_device(devices[local])
     return devices[local]
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc hands large tensors back to the system, and every step pays to fault their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, mmap_threshold, trim_threshold = ctypes.CDLL(None).mallopt, -3, -1
+        if mallopt(mmap_threshold, 2**28):
+            mallopt(trim_threshold, 2**31 - 1)
 
 
 def working_dtype(cfg: Config, model: nn.Module, device: torch.device) -> torch.dtype:

@@ -159,7 +159,7 @@ class Trainer:
         total(torch.zeros((), device=self.device)).item()  # no process leaves while the first is still saving
         if self.step < self.steps:
             raise Interrupted(
-                f"stopped at step {self.step} of {self.steps}, and saved. Continue with --resume {shlex.quote(str(folder))}"
+                f"stopped and saved at step {self.step}. Continue with --resume {shlex.quote(str(folder))}"
             )
 
     def _read_losses(self, unread: list[Tensor], ratios: dict[int, Tensor], history: History | None, freq: int) -> None:

@@ -38,7 +38,7 @@ class ValidationSet:
         return predictor.detect(self.dataset.videos, self.dataset.ids, progress=progress)
 
     def labelled(self, found: Detections, scores: Mapping[str, np.ndarray] | None) -> tuple[Detections, Annotations]:
-        """Detections and ground truth, ready to compare. Without video-level scores, an agnostic model has one class."""
+        """Detections and ground truth to compare. Without video-level scores, an agnostic model has one class."""
         truth = self.dataset.annotations
         if scores is not None:
             return fuse(found, scores, truth.classes), truth

@@ -38,6 +38,8 @@ class Attention(nn.Module):
 
 
 class TransformerBlock(nn.Module):
+    worth_compiling = True
+
     def __init__(
         self, width: int, heads: int, stride: int, *, relative_radius: int | None, dropout: float, droppath: float
     ) -> None:

@@ -17,7 +17,7 @@ def rank() -> int:
 
 
 def total(x: Tensor) -> Tensor:
-    """The sum of `x` over all processes, without gradient. Losses divide by this, so that they are the whole batch's."""
+    """The sum of `x` over all processes, without gradient. Losses divide by this, to be the whole batch's."""
     x = x.detach()
     if world_size() > 1:
         x = x.clone()

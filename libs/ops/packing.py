@@ -1,7 +1,7 @@
 """Videos of different lengths as one sequence, so that no layer works on padding.
 
 Each video starts at a multiple of the coarsest stride, which lets every level of a pyramid be a plain strided view of
-the one below. A video is followed by a short *halo* and then by a *gap* of zeros. The halo exists because ActionFormer's
+the one below. A video is followed by a short *halo* and then by a *gap* of zeros. The halo is for ActionFormer, whose
 convolutions read the padding next to a video, where its norms have left their bias; its checkpoints rely on that.
 """
 
@@ -35,7 +35,7 @@ class Packing:
         return self.min_length if length <= self.min_length else round_up(length, self.divisor)
 
     def footprint(self, length: int, limit: int) -> int:
-        """Slots that `length` steps take with their halo and gap, if the padding ends `limit` steps from their start."""
+        """Slots that `length` steps take with halo and gap, if the padding ends `limit` steps from their start."""
         coarsest = self.strides[-1]
         body, margin = round_up(length, coarsest), self.radius * coarsest
         return body + self.halo * min(margin, max(round_up(limit, coarsest) - body, 0)) + margin
