@@ -4,12 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from .detectors import AFSDConfig, FCOSConfig, TriDetConfig
 from .section import Section, require
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
 Depth = Annotated[int, Field(ge=0, le=64)]
 Kernel = Annotated[int, Field(ge=1, le=63)]
 Window = Annotated[int, Field(le=4097)]  # 1 or less: global attention
+
+MAX_AFSD_FRAMES = 2**16  # in a window: the longest range that boundary pooling takes
 
 
 class ModelConfig(Section):
@@ -35,6 +38,9 @@ class ModelConfig(Section):
     max_buffer_len_factor: PositiveFloat = 6.0  # ActionFormer's limit on a video's length; read, but there is none
     use_abs_pe: bool = False
     use_rel_pe: bool = False
+    fcos: FCOSConfig = FCOSConfig()
+    afsd: AFSDConfig = AFSDConfig()
+    tridet: TriDetConfig = TriDetConfig()
 
     @property
     def width(self) -> int:
@@ -66,8 +72,7 @@ class ModelConfig(Section):
             "Give one range per level.",
         )
 
-    def check_actionformer(self, input_dim: int | list[int]) -> None:
-        self.check_ranges()
+    def _check_embedding_and_neck(self, input_dim: int | list[int]) -> None:
         parts = [len(dim) if isinstance(dim, list) else 0 for dim in (input_dim, self.embd_dim)]
         require(parts[0] == parts[1], "dataset.input_dim and model.embd_dim must both be numbers, or equal lists.")
         require(
@@ -78,9 +83,42 @@ class ModelConfig(Section):
             self.fpn_type == "fpn" or self.fpn_dim == self.width,
             f"model.fpn_dim ({self.fpn_dim}) must equal embd_dim ({self.width}) when fpn_type is identity.",
         )
+
+    def _check_groups(self, section: str, groups: int, **widths: int) -> None:
+        for key, width in widths.items():
+            require(width % groups == 0, f"model.{section}.groups ({groups}) must divide model.{key} ({width}).")
+
+    def check_actionformer(self, input_dim: int | list[int]) -> None:
+        self._check_embedding_and_neck(input_dim)
         if self.backbone_type == "convTransformer":
             require(self.width % self.n_head == 0, f"model.n_head ({self.n_head}) must divide embd_dim ({self.width}).")
             require(
                 len(self.windows) == len(self.strides),
                 f"model.n_mha_win_size must be one number, or one for each of the {len(self.strides)} levels.",
             )
+
+    def check_fcos(self) -> None:
+        require(self.backbone_arch[0] > 0, "FCOS needs an embedding layer. Raise the first number of backbone_arch.")
+        self._check_groups("fcos", self.fcos.groups, embd_dim=self.width, head_dim=self.head_dim)
+
+    def check_afsd(self, window: int) -> None:
+        afsd, levels = self.afsd, len(self.strides)
+        self._check_groups("afsd", afsd.groups, embd_dim=self.width)
+        require(self.width % 2 == 0, "AFSD gives half of its channels to each boundary. Make model.embd_dim even.")
+        require(
+            self.scale_factor == 2 and self.fpn_start_level == 0,
+            "AFSD needs model.scale_factor 2 and model.fpn_start_level 0.",
+        )
+        require(
+            afsd.multipliers is None or len(afsd.multipliers) == levels,
+            f"model.afsd.multipliers must have one number for each of the {levels} levels.",
+        )
+        require(
+            window * afsd.frames_per_step <= MAX_AFSD_FRAMES,
+            f"AFSD's window has over {MAX_AFSD_FRAMES} frames. Lower dataset.max_seq_len or model.afsd.frames_per_step.",
+        )
+
+    def check_tridet(self, input_dim: int | list[int]) -> None:
+        self._check_embedding_and_neck(input_dim)
+        self._check_groups("tridet", self.tridet.groups, embd_dim=self.width)
+        require(self.tridet.window % 2 == 1, "model.tridet.window must be odd.")

@@ -111,7 +111,7 @@ class Config(Section):
     devices: Annotated[list[Device], BeforeValidator(_as_list), Field(min_length=1)] = Field(default=["cuda:0"])
     train_split: Names = Field(default=["training"], min_length=1)
     val_split: Names = Field(default=["validation"], min_length=1)
-    model_name: Literal["LocPointTransformer"] = "LocPointTransformer"
+    model_name: Literal["LocPointTransformer", "FCOS", "AFSD", "TriDet"] = "LocPointTransformer"
     output_folder: str = "./ckpt/"
     dataset: DatasetConfig
     loader: LoaderConfig = LoaderConfig()
@@ -131,5 +131,19 @@ class Config(Section):
             all(label < self.dataset.num_classes for label in self.train_cfg.head_empty_cls),
             "train_cfg.head_empty_cls must hold ids below dataset.num_classes.",
         )
-        self.model.check_actionformer(self.dataset.input_dim)
+        require(
+            self.train_cfg.bma.source != "confidence" or self.model_name == "AFSD",
+            f"train_cfg.bma.source is confidence, but {self.model_name} has no start and end confidences. "
+            "Use pyramid or finest.",
+        )
+        self.model.check_ranges()
+        match self.model_name:
+            case "LocPointTransformer":
+                self.model.check_actionformer(self.dataset.input_dim)
+            case "FCOS":
+                self.model.check_fcos()
+            case "AFSD":
+                self.model.check_afsd(self.dataset.max_seq_len)
+            case "TriDet":
+                self.model.check_tridet(self.dataset.input_dim)
         return self
