@@ -1,10 +1,10 @@
 """The keys under `train_cfg.bma`; docs/bma.md explains them."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from .section import Section
+from .section import Section, require
 
 
 class BMAConfig(Section):
@@ -19,6 +19,11 @@ class BMAConfig(Section):
     sides: Literal["both", "start", "end"] = "both"
     loss: Literal["sinkhorn", "exact", "bce", "l2", "kl"] = "sinkhorn"
     noise: NonNegativeFloat = 0.0
+
+    @model_validator(mode="after")
+    def _check_power(self) -> Self:
+        require(self.loss != "exact" or self.power >= 1, "the exact loss needs a power of 1 or more. Raise the power.")
+        return self
 
     @property
     def active(self) -> bool:

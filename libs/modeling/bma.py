@@ -67,9 +67,7 @@ class BoundaryMeasureAlignment(nn.Module):
         """Each video's costs, and the measures that they compare."""
         config = self.config
         if not isinstance(segments, Tensor):
-            present = pad_sequence([rows.new_ones(len(rows), dtype=torch.bool) for rows in segments], batch_first=True)
-            segments = pad_sequence([rows.reshape(len(rows), 2).double() for rows in segments], batch_first=True)
-            segments, present = segments.to(mask.device), present.to(mask.device)
+            segments, present = _pad(segments, mask.device)
         elif present is None:
             present = segments.new_ones(segments.shape[:2], dtype=torch.bool)
         _check_shapes(evidence, mask, segments, present)
@@ -126,6 +124,14 @@ class BoundaryMeasureAlignment(nn.Module):
             hit, miss = responses.clamp(FLOOR, 1).log(), (1 - responses).clamp(min=FLOOR).log()
             costs = -((truth * hit + (1 - truth) * miss) * valid).sum(-1) / lengths
         return costs, torch.zeros_like(costs)
+
+
+def _pad(segments: Sequence[Tensor], device: torch.device) -> tuple[Tensor, Tensor]:
+    if not segments or any(rows.numel() and rows.shape[1:] != (2,) for rows in segments):
+        raise TadkitError("BMA: segments must be (B, G, 2), or a list with one (N, 2) tensor for each video.")
+    videos = [rows.reshape(-1, 2).to(device, torch.float64) for rows in segments]
+    present = [rows.new_ones(len(rows), dtype=torch.bool) for rows in videos]
+    return pad_sequence(videos, batch_first=True), pad_sequence(present, batch_first=True)
 
 
 def _check_shapes(evidence: Evidence, mask: Tensor, segments: Tensor, present: Tensor) -> None:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import TadkitError
-from . import native, sinkhorn_native, sinkhorn_plain
+from . import sinkhorn_native, sinkhorn_plain
 
 MAX_DENSE_STEPS = 4096
 
@@ -51,8 +51,8 @@ def sinkhorn_transport(
 ) -> Transport:
     """`sinkhorn_cost` for C[i, j] = (spacing |i - j|)^power, with the error that the iterations leave.
 
-    A power other than 1 takes O(T^2) time and memory. It is several times faster given a small `span`: a promise that
-    no two steps inside the mask are further apart than that, in the unit of `spacing`.
+    A power other than 1 takes O(T^2) time and memory. `span` is a promise that no two steps inside the mask are further
+    apart than that, in the unit of `spacing`. A small one allows cheaper arithmetic for such powers and on a GPU.
     """
     mu, nu, mask, spacing = _prepare(mu, nu, mask, spacing, epsilon, iterations, power)
     gradients = torch.is_grad_enabled() and (mu.requires_grad or nu.requires_grad)
@@ -134,8 +134,8 @@ def _solve(
     gradients: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     mu, nu, mask, spacing = mu.contiguous(), nu.contiguous(), mask.contiguous(), spacing.contiguous()
-    if power == 1 and mu.is_cpu and (library := native.cpu_library()):
-        return (*sinkhorn_native.solve(library, mu, nu, mask, spacing, epsilon, iterations, gradients),)
+    if power == 1 and (solution := sinkhorn_native.solve(mu, nu, mask, spacing, epsilon, iterations, span, gradients)):
+        return (*solution,)
     kernel = sinkhorn_plain.make_kernel(spacing, mu.shape[1], epsilon, power, span)
     return (*sinkhorn_plain.solve(kernel, mu, nu, mask, iterations, gradients),)
 

@@ -3,9 +3,13 @@
 import torch
 from torch import Tensor
 
+from ..errors import TadkitError
+
 
 def wasserstein_cost(mu: Tensor, nu: Tensor, *, power: float = 1.0) -> Tensor:
     """(B,) least costs of moving `mu` to `nu`, both (B, T) with rows that sum to 1, at |i - j|^power for power >= 1."""
+    if power < 1:
+        raise TadkitError(f"The exact cost needs a power of 1 or more, not {power}.")
     if power == 1:
         return (mu.double() - nu.double()).cumsum(-1)[:, :-1].abs().sum(-1).to(mu.dtype)
     # The best plan matches quantiles, and both quantile functions are constant between neighbouring levels.

@@ -1,0 +1,225 @@
+import ctypes
+import json
+import logging
+import math
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tadkit.errors import TadkitError
+from tadkit.ops import batched_nms, native, nms_native
+
+DEFAULTS = {
+    "method": "soft",
+    "iou_threshold": 0.4,
+    "min_score": 0.05,
+    "sigma": 0.5,
+    "max_count": 10,
+    "per_class": True,
+    "voting_threshold": 0.7,
+}
+
+# Just enough of CUDA to run nms.cu on CPU threads, one block at a time.
+CUDA_ON_THREADS = """
+#include <barrier>
+#include <thread>
+#include <vector>
+#define THREADS 4
+#define __global__
+#define __launch_bounds__(n)
+#define __shared__ static
+struct dim3 { unsigned x; };
+using cudaStream_t = void*;
+static thread_local dim3 threadIdx, blockIdx;
+static std::barrier<> meeting(THREADS);
+static void __syncthreads() { meeting.arrive_and_wait(); }
+template <class A, class B, class C>
+int cudaLaunchKernel(void (*kernel)(A, B, C), dim3 grid, dim3 block, void** a, int, cudaStream_t) {
+  for (unsigned b = 0; b < grid.x; ++b) {
+    std::vector<std::jthread> threads;
+    for (unsigned t = 0; t < block.x; ++t)
+      threads.emplace_back([=] { threadIdx.x = t, blockIdx.x = b; kernel(*(A*)a[0], *(B*)a[1], *(C*)a[2]); });
+  }
+  return 0;
+}
+#include "nms.cu"
+"""
+
+
+@pytest.fixture(scope="module")
+def emulated_library(tmp_path_factory):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    path = tmp_path_factory.mktemp("cuda") / "nms.so"
+    command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pthread", f"-I{native.SOURCES}", "-xc++", "-", "-o", path]
+    subprocess.run(command, input=CUDA_ON_THREADS, text=True, check=True)
+    return ctypes.CDLL(str(path))
+
+
+@pytest.fixture(params=["plain", "c++", "emulated cuda", pytest.param("cuda", marks=pytest.mark.gpu)])
+def nms(request, monkeypatch):
+    """`batched_nms` through one implementation, on and to the CPU."""
+    device = torch.device("cuda:0" if request.param == "cuda" else "cpu")
+    if request.param == "plain":
+        monkeypatch.setattr(native, "cpu_library", lambda: None)
+    elif request.param == "emulated cuda":
+        library, call = request.getfixturevalue("emulated_library"), native.call
+        monkeypatch.setattr(native, "cpu_library", lambda: library)
+        monkeypatch.setattr(native, "call", lambda function, *args: call(function, *args, torch.empty_like(args[1]), 0))
+    elif not shutil.which("nvcc" if device.type == "cuda" else "c++"):
+        pytest.skip("needs a compiler")
+    else:
+        assert nms_native.cuda_library(device) if device.type == "cuda" else native.cpu_library()
+
+    def run(bounds, scores, labels=None, videos=None, **changes):
+        zeros = torch.zeros(len(scores), dtype=torch.int64)
+        inputs = (
+            torch.as_tensor(zeros if part is None else part).to(device) for part in (bounds, scores, labels, videos)
+        )
+        results = batched_nms(*inputs, **DEFAULTS | changes)
+        assert all(part.device == device for part in results)
+        return [part.cpu() for part in results]
+
+    return run
+
+
+def test_matches_actionformer_with_all_cases_shuffled_into_one_batch(nms, shared):
+    cases, sizes = np.load(shared / "parity/nms/cases.npz"), (0, 1, 50, 3000)
+
+    def joined(prefix):
+        columns = [
+            np.concatenate([cases[f"n{n}/{prefix}{key}"] for n in sizes]) for key in ("segments", "scores", "labels")
+        ]
+        return [*columns, np.repeat(sizes, [len(cases[f"n{n}/{prefix}scores"]) for n in sizes])]
+
+    order = np.random.default_rng(0).permutation(sum(sizes))
+    for name, case in json.loads((shared / "parity/nms/settings.json").read_text()).items():
+        found = nms(
+            *(column[order] for column in joined("")),
+            method=case["nms_method"],
+            iou_threshold=case["iou_threshold"],
+            min_score=case["min_score"],
+            sigma=case["nms_sigma"],
+            max_count=case["max_seg_num"],
+            per_class=case["multiclass_nms"],
+            voting_threshold=case["voting_thresh"],
+        )
+        for ours, theirs, tolerance in zip(found, joined(f"{name}/"), (2e-3, 1e-6, 0, 0), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=name)
+
+
+def group_by_group(rows, method, max_count, per_class):
+    """ActionFormer's order of work: exhaust each group, then sort and cut. Rows are (start, length, score, label, video)."""
+    kept = []
+    ranked = list(enumerate(sorted(rows, key=lambda row: -row[2])))
+    for group in {(row[4], row[3] * per_class) for row in rows}:
+        left = [(-row[2], rank, row) for rank, row in ranked if (row[4], row[3] * per_class) == group]
+        left = [entry for entry in left if method == "soft" or -entry[0] > 0.25]
+        while left:
+            (score, rank, pick), *others = sorted(left)
+            kept.append((pick[4], score, rank, pick))
+            left = []
+            for score, rank, row in others:
+                overlap = max(min(pick[0] + pick[1], row[0] + row[1]) - max(pick[0], row[0]), 0)
+                iou = overlap / (pick[1] + row[1] + 2e-6 - overlap)
+                score *= math.exp(-iou * iou / 0.5) if method == "soft" else 1
+                if -score >= 0.25 if method == "soft" else iou < 0.4:
+                    left.append((score, rank, row))
+    kept = [entry for video in range(3) for entry in sorted(entry for entry in kept if entry[0] == video)[:max_count]]
+    return [(row[0], row[0] + row[1], -score, row[3], video) for video, score, _, row in kept]
+
+
+ROW = st.tuples(*(st.integers(0, 6),) * 2, st.sampled_from([0.125, 0.25, 0.5, 1.0]), *(st.integers(0, 2),) * 2)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.differing_executors], max_examples=30)
+@given(st.lists(ROW, max_size=40), st.sampled_from(["soft", "hard"]), st.sampled_from([0, 3, 2**70]), st.booleans())
+def test_ties_and_empty_segments_follow_the_definition(nms, rows, method, max_count, per_class):
+    table = torch.tensor(rows, dtype=torch.float64).view(-1, 5)
+    rule = {"method": method, "max_count": max_count, "per_class": per_class}
+    found = nms(table[:, :2].cumsum(1), table[:, 2], *table[:, 3:].long().T, min_score=0.25, voting_threshold=0, **rule)
+    expected = torch.tensor(group_by_group(rows, **rule), dtype=torch.float64).view(-1, 5)
+    torch.testing.assert_close(torch.column_stack(found), expected)
+
+
+def test_voting_keeps_float64_precision_and_leaves_an_empty_segment_alone(nms):
+    bounds = torch.tensor([[0.01, 1.01], [0.01, 0.81], [5, 5]], dtype=torch.float64) + 1e6
+    found, scores, _, _ = nms(bounds, [0.5, 0.25, 0.125], method="hard", per_class=False)
+    assert (found - 1e6).flatten().tolist() == pytest.approx([0.01, (0.5 * 1.01 + 0.2 * 0.81) / 0.7, 5, 5], abs=1e-8)
+    assert scores.dtype == torch.float32
+
+
+def test_a_float32_score_at_the_limit_is_not_over_it(nms):
+    assert nms([[0.0, 1.0], [2.0, 3.0]], [0.1, 0.5], method="hard", min_score=0.1)[1].tolist() == [0.5]
+
+
+def test_none_only_sorts():
+    bounds, scores, videos = torch.ones(3, 2), torch.tensor([0.0, 1.0, 0.5]), torch.tensor([2, 7, 2])
+    found = batched_nms(bounds, scores, torch.arange(3), videos, **DEFAULTS | {"method": "none", "max_count": 1})
+    assert found[2].tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "change", "message"),
+    [
+        ([[0, math.inf]], {}, "NaN or infinite"),
+        ([[0, 1, 2]], {}, "shape"),
+        ([[0, 1]], {"method": "gentle"}, "soft, hard or none"),
+        ([[0, 1]], {"sigma": 0}, "positive sigma"),
+    ],
+)
+def test_bad_arguments_are_explained(bounds, change, message):
+    with pytest.raises(TadkitError, match=message):
+        batched_nms(torch.tensor(bounds).float(), torch.ones(1), *torch.zeros(2, 1).long(), **DEFAULTS | change)
+
+
+def test_without_a_compiler_there_is_one_notice_and_the_same_result(monkeypatch, tmp_path, caplog, request):
+    inputs = torch.tensor([[0.0, 2.0], [1.0, 3.0]]), torch.tensor([0.5, 0.75]), *torch.zeros(2, 2).long()
+    expected = batched_nms(*inputs, **DEFAULTS)
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    monkeypatch.setenv("CXX", str(tmp_path / "absent"))
+    native.cpu_library.cache_clear()
+    request.addfinalizer(native.cpu_library.cache_clear)
+    caplog.clear()
+    with caplog.at_level(logging.WARNING, "tadkit"):
+        for _ in range(2):
+            torch.testing.assert_close(batched_nms(*inputs, **DEFAULTS), expected)
+    assert caplog.text.count("install a C++ compiler") == 1
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_the_cache_follows_the_source_and_survives_damage(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    monkeypatch.setattr(native, "SOURCES", tmp_path)
+    for answer in (1, 2):
+        (tmp_path / "answer.cpp").write_text(f'extern "C" int answer() {{ return {answer}; }}')
+        assert native.load(["answer.cpp"]).answer() == answer
+    for path in (tmp_path / "tadkit").iterdir():
+        path.write_text("not a library")
+    assert native.load(["answer.cpp"]).answer() == 2
+    monkeypatch.setenv("CXX", str(tmp_path / "absent"))
+    assert native.load(["answer.cpp"]).answer() == 2
+
+
+def test_a_wrong_library_fails_its_check(monkeypatch):
+    monkeypatch.setattr(native, "call", lambda *_: None)
+    with pytest.raises(AssertionError):
+        nms_native.verify(type("Library", (), {"nms": None}), torch.device("cpu"))
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_the_cuda_source_builds_for_an_rtx_3090(monkeypatch):
+    from torch.utils import cpp_extension
+
+    if not torch.version.cuda:
+        pytest.skip("needs a CUDA build of PyTorch")
+    steps = subprocess.run(["nvcc", "--dryrun", "-c", "nms.cu"], capture_output=True, text=True).stderr
+    monkeypatch.setattr(cpp_extension, "CUDA_HOME", str(Path(re.search(r"TOP=(.*)", steps)[1]).resolve()))
+    assert nms_native.build_cuda(8, 6).nms
