@@ -5,11 +5,10 @@ import numpy as np
 from .matching import Matching
 from .metrics import average_precision
 from .overlaps import Pairs, overlapping, positions
-from .schema import KINDS, FalsePositives, Kind
+from .schema import KINDS, OUTCOMES, FalsePositives, Kind
 
 NEAR = 0.1  # the tIoU below which a detection is on background
 PROFILE_BINS = 10
-OUTCOMES = ("correct", *KINDS)
 
 
 def outcomes(matching: Matching) -> np.ndarray:

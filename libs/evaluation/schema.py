@@ -8,6 +8,7 @@ FORMAT_VERSION = 1
 
 Kind = Literal["duplicate", "wrong_label", "localisation", "confusion", "background"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+OUTCOMES = ("correct", *KINDS)
 
 
 class _Record(BaseModel):
@@ -71,4 +72,6 @@ class Results(_Record):
     def _check(self) -> Self:
         if not len(self.tiou) == len(self.mAP) == len(self.recall_1x) == len(self.recall_5x):
             raise ValueError("mAP and recall need one value for each tIoU threshold. Score the detections again.")
+        if self.profile.keys() != set(OUTCOMES) or len(set(map(len, self.profile.values()))) > 1:
+            raise ValueError("profile needs equally many values for each outcome. Score the detections again.")
         return self

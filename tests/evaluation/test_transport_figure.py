@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from tadkit.config import load_config
+from tadkit.datasets.synthetic import write_synthetic
+from tadkit.engine import transport
+from tadkit.engine.trainer import train
+from tadkit.engine.validation import evaluate_run
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("transport")
+    annotations = write_synthetic(folder, training=4, validation=2, rows=(150, 150))
+    data = {"json_file": str(annotations.path), "feat_folder": str(folder / "features")}
+    changes = {
+        "dataset": data,
+        "output_folder": str(folder),
+        "devices": "cpu",
+        "opt": {"epochs": 2, "warmup_epochs": 0},
+    }
+    cfg = load_config("demo", changes | {"train_cfg.bma.sides": "start", "train_cfg.bma.loss": "kl"})
+    run = train(cfg)
+    evaluate_run(cfg, run)
+    return cfg, run, annotations.videos["synthetic_004"]
+
+
+@pytest.mark.parametrize("limit", [4096, 64])
+def test_measures_follow_the_trajectory_and_the_annotations(trained, monkeypatch, limit):
+    cfg, run, video = trained
+    monkeypatch.setattr(transport, "MAX_STEPS", limit)
+    measures = transport.measure_video(cfg, run / "epoch_002.pth.tar", video)
+    assert len(measures.times) == min(150, limit)
+    rise = np.diff(measures.trajectory, prepend=measures.trajectory[0])
+    for side, sign in enumerate((1, -1)):
+        response = np.maximum(sign * rise, 0) + 1e-6
+        assert measures.predicted[side] == pytest.approx(response / response.sum(), rel=1e-4)
+        target = measures.target[side]
+        peaks = measures.times[1:-1][(target[1:-1] > target[:-2]) & (target[1:-1] > target[2:])]
+        expected = video.segments.bounds[:, side]
+        assert peaks == pytest.approx(expected[expected < measures.times[-2]], abs=2 / 30)
+        cells = len(measures.cell_edges) - 1
+        assert measures.plans[side].sum(axis=0) == pytest.approx(target.reshape(cells, -1).sum(axis=1), abs=1e-5)
+
+
+def test_the_figure_is_written_as_png_and_pdf(cli, trained, tmp_path):
+    _, run, video = trained
+    status, out, err = cli("report", run, "--video", video.id, "--out", tmp_path / "r.html")
+    files = [tmp_path / name for name in ("r.html", "r_synthetic_004.png", "r_synthetic_004.pdf")]
+    assert (status, err, out.splitlines()) == (0, "", list(map(str, files)))
+    assert [file.read_bytes()[1:4] for file in files] == [b"!do", b"PNG", b"PDF"]
+    assert str(run.parent) not in files[0].read_text()
