@@ -1,0 +1,108 @@
+"""The events of `tadkit predict`, from a model that `tadkit export` wrote. It needs only NumPy and ONNX Runtime.
+
+    python onnx_predict.py model.onnx features.npy [--fps F] [--duration S] [--threshold P]
+
+Prints a JSON list. docs/export.md describes the model's inputs, outputs and metadata.
+"""
+
+import argparse
+import json
+
+import numpy as np
+import onnxruntime
+
+
+class Detector:
+    def __init__(self, path):
+        self.session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        self.meta = json.loads(self.session.get_modelmeta().custom_metadata_map["tadkit"])
+        if self.meta["format_version"] > 1:
+            raise ValueError(f"{path}: its format is newer than this script reads. Get the newer script.")
+
+    def predict(self, features, *, fps=None, duration=None, threshold=None):
+        """From (rows, channels) features to events, by start. `fps` and `duration` (seconds) describe the video."""
+        rules = self.meta["events"]
+        threshold = rules["threshold"] if threshold is None else threshold
+        features, origin, step, duration = on_grid(features, self.meta["grid"], fps, duration)
+        bounds, scores, labels = self.candidates(features, min(threshold, rules["lowest_candidate"]))
+        events = []
+        for segment, score, label in suppress(bounds, scores, labels, rules, threshold):
+            start, end = np.clip(origin + segment * step, 0, duration).tolist()
+            event = {"label": self.meta["classes"][label], "start": start, "end": end, "score": float(score)}
+            long_enough = end - start >= rules["shortest_event"] * step
+            if long_enough and not any(repeats(event, better, rules["max_overlap"]) for better in events):
+                events.append(event)
+        return sorted(events, key=lambda event: event["start"])
+
+    def candidates(self, features, lowest):
+        """Runs the model on overlapping chunks. Gives (N, 2) bounds in rows of `features`, scores and labels."""
+        chunks, length, parts = self.meta["chunks"], len(features), []
+        for start in range(0, length, chunks["hop"]):
+            chunk = np.ascontiguousarray(features[start : start + chunks["rows"]], np.float32)
+            inputs = {"features": chunk, "start": np.array(start, np.int64), "length": np.array(length, np.int64)}
+            bounds, scores, positions = self.session.run(None, inputs)
+            # A point near a cut lacks context, and the neighbouring chunk reports it.
+            last = start + len(chunk) == length
+            own = ((start == 0) | (positions >= chunks["margin"])) & (
+                last | (positions < len(chunk) - chunks["margin"])
+            )
+            long_enough = bounds[:, 1] - bounds[:, 0] > self.meta["events"]["shortest_candidate"]
+            points, labels = np.nonzero((scores > lowest) & (own & long_enough)[:, None])
+            parts.append((bounds[points].astype(float) + start, scores[points, labels].astype(float), labels))
+            if last:
+                break
+        return map(np.concatenate, zip(*parts, strict=True))
+
+
+def on_grid(features, grid, fps, duration):
+    """The rows that the model takes; and in seconds, the middle of the first, the step between two, and the duration."""
+    rows = len(features)
+    if grid["resize_to"]:
+        places = (np.arange(grid["resize_to"]) + 0.5) * rows / grid["resize_to"] - 0.5
+        features = np.stack([np.interp(places, np.arange(rows), channel) for channel in features.T], axis=1)
+    features = features[:: grid["keep_every"]]
+    if grid["stride"] is None:
+        if not duration:
+            raise ValueError("The rows are spread over the video. Give its duration.")
+        span = duration
+    else:
+        if not (fps := fps or grid["fps"]):
+            raise ValueError("The video's frame rate is unknown. Give its fps.")
+        span = ((rows - 1) * grid["stride"] + grid["window"]) / fps
+        if not grid["resize_to"]:
+            return features, grid["window"] / 2 / fps, grid["stride"] * grid["keep_every"] / fps, duration or span
+    return features, span / len(features) / 2, span / len(features), duration or span
+
+
+def suppress(bounds, scores, labels, rules, threshold):
+    """Non-maximum suppression: yields (segment, score, label) for each pick above the threshold, best first."""
+    current = scores.copy()
+    while len(current) and current.max() > threshold:
+        best = current.argmax()
+        segment, score = bounds[best], current[best]
+        current[best] = 0
+        if rules["nms"] != "none":
+            overlap = np.maximum(np.minimum(bounds[:, 1], segment[1]) - np.maximum(bounds[:, 0], segment[0]), 0)
+            iou = overlap / (bounds[:, 1] - bounds[:, 0] + segment[1] - segment[0] - overlap)
+            factor = np.exp(-(iou**2) / rules["sigma"]) if rules["nms"] == "soft" else iou < rules["iou_threshold"]
+            current *= np.where(labels == labels[best], factor, 1) if rules["per_class"] else factor
+            if rules["voting_threshold"] > 0:
+                segment = np.average(bounds, axis=0, weights=scores * iou * (iou >= rules["voting_threshold"]))
+        yield segment, score, labels[best]
+
+
+def repeats(a, b, max_overlap):
+    overlap = min(a["end"], b["end"]) - max(a["start"], b["start"])
+    return a["label"] == b["label"] and overlap > max_overlap * min(a["end"] - a["start"], b["end"] - b["start"])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("model", help="an .onnx file")
+    parser.add_argument("features", help="an .npy file of (rows, channels)")
+    for name in ("--fps", "--duration", "--threshold"):
+        parser.add_argument(name, type=float)
+    args = parser.parse_args()
+    features = np.load(args.features, mmap_mode="r")
+    events = Detector(args.model).predict(features, fps=args.fps, duration=args.duration, threshold=args.threshold)
+    print(json.dumps(events, indent=1))

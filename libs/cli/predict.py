@@ -1,0 +1,100 @@
+"""Find the events in new videos or feature files with a trained model."""
+
+import argparse
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import TadkitError
+from ..files import check_writable
+from ._options import add_set
+
+if TYPE_CHECKING:
+    from ..engine.inputs import Input
+    from ..engine.model import Predictions
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="videos, feature files, or folders")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="list events that score above P (default: the best on the validation videos; 0: all, for scoring)",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a .csv, .json, .srt or .vtt file (default: print)")
+    parser.add_argument("--fps", type=float, help="for feature files: the frame rate at which they were made")
+    parser.add_argument("--duration", type=float, metavar="S", help="for one feature file: its video's length")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ckpt", metavar="RUN", help="a run's folder, or a checkpoint")
+    parser.add_argument("--config", help="only for an ActionFormer checkpoint: the config that it was trained with")
+    add_set(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..config import parse_overrides
+    from ..engine.inputs import find_inputs
+    from ..engine.model import load
+
+    model = load(args.ckpt, args.config, parse_overrides(args.set))
+    inputs, problems = find_inputs(args.inputs, model.config.dataset)
+    if args.duration is not None and len(inputs) > 1:
+        raise TadkitError(f"--duration describes one video, but there are {len(inputs)}. Predict them one at a time.")
+    if args.out:
+        _check_output(args.out, inputs)
+    found = model.run(inputs, problems, threshold=args.threshold, fps=args.fps, duration=args.duration)
+    if found.events:
+        if args.out:
+            found.save(args.out)
+        elif any(found.events.values()):
+            print(_table(found), end="")
+        count, threshold = sum(map(len, found.events.values())), args.threshold
+        origin = "the best on the validation videos" if model.validated else "a default: training chose none"
+        _log.info(
+            "%s in %s with a score above %s%s",
+            _counted(count, "event"),
+            _counted(len(found.events), "video"),
+            f"{model.threshold:.2g} ({origin})" if threshold is None else f"{threshold:g}",
+            f"; wrote {args.out}" if args.out else "",
+        )
+    if found.failures:
+        raise TadkitError(f"no result for {_counted(len(found.failures), 'input')}, named above.")
+    if not found.events:
+        raise TadkitError(f"{args.inputs[0]}: this only describes features. Give the feature file beside it.")
+
+
+def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
+    """Before the work, which may take hours."""
+    from ..evaluation.writing import WRITERS
+
+    if path.suffix.lower() not in WRITERS:
+        raise TadkitError(f"{path}: cannot tell the format from the name. End it with {', '.join(WRITERS)}.")
+    if path.suffix.lower() in (".srt", ".vtt") and len(inputs) > 1:
+        raise TadkitError(f"{path}: subtitles hold one video, not {len(inputs)}. Use .json or .csv.")
+    if path.is_dir() or path.resolve() in {file.resolve() for item in inputs for file in item.paths}:
+        raise TadkitError(f"{path}: this is a folder or an input. Give --out another name.")
+    check_writable(path.parent)
+
+
+def _table(found: "Predictions") -> str:
+    from ..engine.events import MIN_STEPS
+    from ..evaluation.tables import Table
+
+    digits = max(2, math.ceil(-math.log10(MIN_STEPS * min(found.steps.values()))))
+    rows = [
+        (video, event.label, f"{event.start:.{digits}f}", f"{event.end:.{digits}f}", f"{event.score:.2f}")
+        for video, events in found.events.items()
+        for event in events
+    ]
+    return Table("", ("video", "label", "start (s)", "end (s)", "score"), rows, text_columns=2).text()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,130 @@
+"""A new video's features on a trained model's time grid, once it is certain that they are of the kind it knows."""
+
+import functools
+import logging
+import math
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ..config import Config
+from ..datasets import VideoFeatures, wrap_features
+from ..datasets.arrays import FEATURE_SUFFIXES, StoredArray, hdf5_entry, open_array, open_hdf5, reading
+from ..datasets.inspection import length_problem
+from ..errors import TadkitError
+from ..video import MANIFEST, Extractor, Manifest, describe, read_manifest
+from .inputs import FPS_ENDING, Input, split_name
+
+_log = logging.getLogger(__name__)
+
+
+class InputReader:
+    """`fps` and `duration` (seconds) are what the user says about the video that features came from, or None."""
+
+    def __init__(self, cfg: Config, device: torch.device) -> None:
+        self.cfg, self.data, self.device = cfg, cfg.dataset, device
+        self._rate_announced = False
+
+    @functools.cached_property
+    def extractor(self) -> Extractor:
+        assert self.data.extractor is not None
+        return Extractor(self.data.extractor, self.device)
+
+    def read(self, item: Input, fps: float | None, duration: float | None) -> VideoFeatures:
+        if item.is_video:
+            return self._extract(item.paths[0])
+        if missing := [path for path in item.paths if not path.exists()]:
+            raise TadkitError(f"{missing[0]}: not found, and the features of '{item.id}' need it. Add it.")
+        parts = [
+            open_array(path) if item.entry is None else hdf5_entry(open_hdf5(path), item.entry) for path in item.paths
+        ]
+        if len(parts) == 1 and (manifest := _manifest_beside(item.paths[0])):
+            self._check_extractor(parts[0].name, manifest)
+            fps, record = manifest.extractor.fps, manifest.videos.get(item.paths[0].stem)
+            duration = record.duration if record and record.rows == parts[0].shape[0] else duration
+        return self._on_grid(parts, fps or self._stated_fps(item.paths[0]), duration)
+
+    def wrap(self, array: np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
+        part = StoredArray("features", array.shape, array.dtype, lambda start, stop: array[start:stop].copy())
+        return self._on_grid([part], fps, duration)
+
+    def _extract(self, path: Path) -> VideoFeatures:
+        if (settings := self.data.extractor) is None:
+            raise TadkitError(
+                f"{path}: this model was trained on features that tadkit did not extract, so it cannot read videos. "
+                f"Give a feature file ({', '.join(FEATURE_SUFFIXES)}) made in the same way."
+            )
+        extractor = self.extractor
+        # On disk, since a day of video gives gigabytes of rows.
+        with (
+            tempfile.TemporaryFile() as file,
+            closing(extractor.read(path)) as video,
+            tqdm(desc=path.name, unit=" s of video", unit_scale=True, leave=False, disable=None) as bar,
+        ):
+            for rows in extractor.rows(video):
+                file.write(rows.astype(np.float32, copy=False).tobytes())
+                bar.update(len(rows) * settings.stride / settings.fps)
+            file.flush()
+            features = np.memmap(file, np.float32, "r").reshape(-1, extractor.width)
+        return wrap_features(features, self.cfg, fps=settings.fps, duration=video.sampler.duration, name=str(path))
+
+    def _check_extractor(self, name: str, manifest: Manifest) -> None:
+        data, made = self.data, manifest.extractor
+        if data.extractor is not None:
+            fits, wanted = made == data.extractor, describe(data.extractor)
+        else:
+            fits = data.feat_stride <= 0 or (made.stride, made.window) == (data.feat_stride, data.num_frames)
+            wanted = f"window {data.num_frames}, stride {data.feat_stride}, from another extractor"
+        if not fits:
+            raise TadkitError(
+                f"{name}: these features are not of the kind that the model was trained on. Extract them as it was.\n"
+                f"  the features: {describe(made)}\n"
+                f"  the model:    {wanted}"
+            )
+
+    def _stated_fps(self, path: Path) -> float | None:
+        file = path.with_name(split_name(path, self.data)[0] + FPS_ENDING)
+        if not file.is_file():
+            return None
+        with reading(file):
+            return float(np.load(file, mmap_mode="r").item())
+
+    def _on_grid(self, parts: Sequence[StoredArray], fps: float | None, duration: float | None) -> VideoFeatures:
+        data, name = self.data, parts[0].name
+        for what, value in (("frame rate", fps), ("duration", duration)):
+            if value is not None and not 0 < value < math.inf:
+                raise TadkitError(f"{name}: its {what} is given as {value}. Give a positive number.")
+        trained = data.default_fps or (data.extractor.fps if data.extractor else None)
+        if data.feat_stride <= 0:
+            if duration is None:
+                raise TadkitError(f"{name}: its rows are spread over the video. Give its length with --duration.")
+        elif fps is None:
+            if trained is None:
+                raise TadkitError(f"{name}: the frame rate of its video is unknown. Give it with --fps.")
+            if not self._rate_announced:
+                _log.info("Times assume features made at %g frames a second, as in training.", trained)
+            self._rate_announced = True
+        elif trained is not None and not math.isclose(fps, trained, rel_tol=1e-5):
+            raise TadkitError(
+                f"{name}: these features were made at {fps:g} frames a second, and the model's at {trained:g}. "
+                f"Extract them at {trained:g}, or accept the difference with --set dataset.default_fps={fps:g}."
+            )
+        features = VideoFeatures(parts, self.cfg, fps or trained, duration)
+        if problem := length_problem(features, data):
+            raise TadkitError(problem)
+        return features
+
+
+def _manifest_beside(path: Path) -> Manifest | None:
+    file = path.resolve().with_name(MANIFEST)
+    return _read_manifest(file.parent, file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None
+
+
+@functools.lru_cache(maxsize=1)  # a folder's manifest lists all its videos, so reading it for each would be quadratic
+def _read_manifest(folder: Path, *version: int) -> Manifest | None:
+    return read_manifest(folder)
