@@ -8,7 +8,6 @@ Empty rows are skipped and cells are stripped. Every fault raises a TadkitError 
 """
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +22,9 @@ from .files import read_text
 Columns = Mapping[str, Sequence[str]]  # name -> other names that the column may have, best first
 
 MAX_TITLE_ROWS = 50
+MAX_COLUMNS = 1000  # those further right are not looked at
+MAX_LINES = 5_000_000
+MAX_LINE_LENGTH = 2**20
 SEPARATORS = ",;\t|"
 
 _GROUPED = {  # by decimal mark
@@ -109,10 +111,12 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
 
 def find_table(path: Path, text: str, required: Columns, optional: Columns | None = None) -> Table | None:
     """Like `read_table`, for the `text` of `path`; None if no header fits, so that another layout can be tried."""
+    if text.count("\n") > MAX_LINES:
+        raise TadkitError(f"{path}: the table is over the limit of {MAX_LINES} lines. Split it.")
     for separator in SEPARATORS:
         rows = split_rows(path, text, separator)
         for _, header in _top(rows):
-            keys = [_key(cell) for cell in header]
+            keys = [_key(cell) for cell in header[:MAX_COLUMNS]]
             if all(_find(keys, name, aliases) is not None for name, aliases in required.items()):
                 columns = {}
                 for name, aliases in {**required, **(optional or {})}.items():
@@ -128,7 +132,7 @@ def no_header(path: Path, text: str, required: Columns) -> TadkitError:
     """The error for a file in which `find_table` found nothing. It names what the nearest row lacks."""
 
     def lacking(row: list[str]) -> list[str]:
-        keys = [_key(cell) for cell in row]
+        keys = [_key(cell) for cell in row[:MAX_COLUMNS]]
         return [name for name, aliases in required.items() if _find(keys, name, aliases) is None]
 
     rows = [row for separator in SEPARATORS for _, row in _top(split_rows(path, text, separator))]
@@ -143,13 +147,20 @@ def no_header(path: Path, text: str, required: Columns) -> TadkitError:
 
 def split_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line on which it ends."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(_lines(path, text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if any(map(str.strip, row)):
                 yield reader.line_num, row
     except csv.Error as error:
         raise TadkitError(f"{path}, line {reader.line_num}: invalid CSV ({error}). Check the quotes.") from None
+
+
+def _lines(path: Path, text: str) -> Iterator[str]:
+    for line in re.finditer(r"[^\n]+\n?|\n", text):
+        if line.end() - line.start() > MAX_LINE_LENGTH:
+            raise TadkitError(f"{path}: a line is over the limit of {MAX_LINE_LENGTH} characters. Is it a table?")
+        yield line[0]
 
 
 def _top(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:

@@ -4,12 +4,8 @@ Reads all the training and validation features. Exits with 1 if there is a probl
 """
 
 import argparse
-from typing import TYPE_CHECKING
 
 from ._options import add_config, read_config
-
-if TYPE_CHECKING:
-    from ..config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,18 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    print_check(read_config(args))
-
-
-def print_check(cfg: "Config") -> None:
     from ..datasets.problems import refuse
     from ..engine.checks import check_config
-    from ..engine.data_summary import summarise
 
-    report = check_config(cfg)
-    if summary := summarise(report.datasets):
-        print(summary, end="\n\n")
-    if report.flaws:
-        print("Flaws that do not stop training:", *report.flaws, sep="\n  ", flush=True)
+    report = check_config(read_config(args))
+    print(report.text(), end="", flush=True)
     refuse(report.problems, limit=None)
     print("No problems found.")

@@ -3,6 +3,8 @@
 import functools
 import io
 import os
+import struct
+import threading
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +23,7 @@ MAX_WIDTH = 2**16
 MAX_VALUES = 2**35
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 _USUAL_KEYS = ("feats", "features")
+_last_inflated = threading.local()
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ def hdf5_entry(file: Any, key: str) -> StoredArray:
             node = child(node, _choose(name, list(node)))
         if node.external or node.is_virtual:
             raise elsewhere
+        if node.size and not node.id.get_storage_size():
+            raise ValueError("its values were never written")
         return StoredArray(name, node.shape, node.dtype, lambda start, stop: node[start:stop])
 
 
@@ -111,8 +116,12 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
 
 
-def _npy_stream(name: str, open_stream: Callable[[], AbstractContextManager[IO[bytes]]], size: int) -> StoredArray:
+def _npy_stream(
+    name: str, open_stream: Callable[[], AbstractContextManager[IO[bytes]]], origin: int, size: int
+) -> StoredArray:
+    """The .npy data from byte `origin` of a stream of `size` bytes."""
     with open_stream() as stream:
+        stream.seek(origin)
         header = stream.read(12)
         if not header.startswith(np.lib.format.MAGIC_PREFIX):
             raise ValueError("it is not in NumPy's format" if header else "it is empty")
@@ -121,7 +130,7 @@ def _npy_stream(name: str, open_stream: Callable[[], AbstractContextManager[IO[b
         shape, by_column, dtype = _parse_header(header + stream.read(min(max(offset - 12, 0), 2**16)))
 
     def fill(stream: Any, first_value: int, out: np.ndarray) -> None:
-        stream.seek(offset + first_value * dtype.itemsize)
+        stream.seek(origin + offset + first_value * dtype.itemsize)
         if stream.readinto(out.reshape(-1).view(np.uint8)) < out.nbytes:
             raise ValueError("it is cut short")
 
@@ -136,26 +145,34 @@ def _npy_stream(name: str, open_stream: Callable[[], AbstractContextManager[IO[b
             return columns.T
 
     array = StoredArray(name, shape, dtype, read)
-    if size < offset + shape[0] * shape[1] * dtype.itemsize:
+    if size < origin + offset + shape[0] * shape[1] * dtype.itemsize:
         raise ValueError("it is cut short")
     return array
 
 
-def _open_npy(path: str) -> StoredArray:
-    return _npy_stream(path, functools.partial(open, path, "rb"), os.path.getsize(path))
+def _open_npy(path: str, origin: int = 0) -> StoredArray:
+    return _npy_stream(path, functools.partial(open, path, "rb"), origin, os.path.getsize(path))
 
 
 def _open_npz(path: str) -> StoredArray:
     with zipfile.ZipFile(path) as archive:
         members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
     member = members[_choose(path, list(members))]
+    if member.compress_type == zipfile.ZIP_STORED:  # a plain .npy after the member's header, so any row is a seek away
+        with open(path, "rb") as file:
+            file.seek(member.header_offset + 26)
+            start = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+        return _open_npy(path, start)
 
     @contextmanager
     def open_member() -> Iterator[IO[bytes]]:
-        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-            yield stream
+        # Reaching a row means inflating all before it. Keeping the stream makes reading block after block linear.
+        if getattr(_last_inflated, "member", None) is not member:
+            with zipfile.ZipFile(path) as archive:
+                _last_inflated.stream, _last_inflated.member = archive.open(member), member
+        yield _last_inflated.stream
 
-    return _npy_stream(path, open_member, member.file_size)
+    return _npy_stream(path, open_member, 0, member.file_size)
 
 
 def _open_torch(path: str) -> StoredArray:

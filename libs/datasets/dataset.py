@@ -8,7 +8,7 @@ import numpy as np
 
 from ..config import Config
 from ..errors import TadkitError, some
-from ..structures import Clip, Segments
+from ..structures import Annotations, Clip, Segments
 from .annotations import read_annotations
 from .classes import AGNOSTIC, output_classes, relabelled, used_classes
 from .cropping import random_crop
@@ -22,15 +22,23 @@ class VideoDataset:
     """One class for ActionFormer's `thumos`, `anet`, `epic` and `ego4d` layouts. Building it reads only headers.
 
     Videos that cannot be used raise one error that names them all; with `strict=False` they are left out, and
-    `problems` says why.
+    `problems` says why. `source` is the content of `dataset.json_file`, for a caller that has it already.
     """
 
-    def __init__(self, cfg: Config, split: Sequence[str], *, training: bool, strict: bool = True) -> None:
+    def __init__(
+        self,
+        cfg: Config,
+        split: Sequence[str],
+        *,
+        training: bool,
+        strict: bool = True,
+        source: Annotations | None = None,
+    ) -> None:
         data = cfg.dataset
         self.cfg, self.split, self.training = cfg, tuple(split), training
-        if not os.path.exists(data.json_file):
+        if source is None and not os.path.exists(data.json_file):
             raise missing_data(data.json_file, "dataset.json_file")
-        self.all_annotations = everything = read_annotations(data.json_file)  # of every subset
+        self.all_annotations = everything = source or read_annotations(data.json_file)  # of every subset
         annotations, used = everything.select(split), set(used_classes(everything))
 
         self.classes = output_classes(everything, data)  # the names of the model's outputs

@@ -13,6 +13,7 @@ from ..datasets.problems import Findings, refuse
 from ..errors import TadkitError
 from ..structures import Annotations
 from ..video import describe, read_manifest
+from .data_summary import summarise
 from .reach import inspect_reach
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,11 @@ class Report:
     problems: list[str]
     flaws: list[str]
 
+    def text(self) -> str:
+        """The summary and the flaws, each followed by an empty line."""
+        flaws = "\n  ".join(["Flaws that do not stop training:", *self.flaws]) if self.flaws else ""
+        return "".join(f"{part}\n\n" for part in (summarise(self.datasets), flaws) if part)
+
 
 def check_training(cfg: Config, dataset: VideoDataset) -> None:
     """Raise one error with every problem of the training data, and log its flaws."""
@@ -35,16 +41,16 @@ def check_training(cfg: Config, dataset: VideoDataset) -> None:
     refuse(found.problems)
 
 
-def check_config(cfg: Config) -> Report:
+def check_config(cfg: Config, source: Annotations | None = None) -> Report:
     """Read all of the training and the validation data. Nothing is raised; the report has the problems."""
     report = Report([], [], [])
     for split, training in ((cfg.train_split, True), (cfg.val_split, False)):
         try:
-            report.datasets.append(dataset := VideoDataset(cfg, split, training=training, strict=False))
+            report.datasets.append(dataset := VideoDataset(cfg, split, training=training, strict=False, source=source))
         except TadkitError as error:
             report.problems.append(str(error))
             continue
-        found = _inspect(dataset, np.inf)
+        source, found = dataset.all_annotations, _inspect(dataset, np.inf)
         report.problems += found.problems
         report.flaws += [f"{' + '.join(split)}: {flaw}" for flaw in found.flaws]
     report.problems = list(dict.fromkeys(report.problems))
@@ -91,6 +97,6 @@ def _inspect_validation(dataset: VideoDataset, validation: Annotations, found: F
     counts = class_counts(dataset.annotations)
     found.count(
         "Classes without a training segment",
-        [name for name, count in zip(dataset.classes, counts, strict=True) if not count],
+        [name for n, name in enumerate(dataset.classes) if not counts[n]],
         "They cannot be learned.",
     )

@@ -18,6 +18,7 @@ from ...structures import Annotations, Segments, Video
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 100_000
+MAX_SEGMENTS = 100_000  # in one video
 MAX_SECONDS = 1e9
 _VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|mts|m2ts|ts|wmv|flv|ogv|3gp|mxf|gif)$", re.IGNORECASE)
 _SUBSET_SUFFIX = re.compile(r"_(train|training|val|validation|test|testing)$", re.IGNORECASE)
@@ -89,8 +90,22 @@ class Collector:
             if self.label_ids.setdefault(label, label_id) != label_id:
                 raise ValueError(f"the label '{label}' has both the ids {self.label_ids[label]} and {label_id}")
         entry = self._entries[video]
+        if len(entry.labels) >= MAX_SEGMENTS:
+            raise ValueError(f"'{video}' is over the limit of {MAX_SEGMENTS} segments in one video")
         entry.bounds.append((start, end))
         entry.labels.append(label)
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._entries)
+
+    def rename(self, video: str, name: str) -> None:
+        """Give a video another id. If that id is taken, the two become one."""
+        entry = self._entries.pop(video)
+        self.video(name, **entry.facts)
+        self._entries[name].bounds += entry.bounds
+        self._entries[name].labels += entry.labels
+        self.groups.setdefault(name, set()).update(self.groups.pop(video, ()))
 
     def finish(self) -> Annotations:
         """Classes are placed by their label_id, then by `order`, then alphabetically."""
@@ -116,7 +131,7 @@ class Collector:
         for key, entry in self._entries.items():
             labels = np.array([index[name] for name in entry.labels], np.int64)
             segments = Segments(np.array(entry.bounds, np.float64).reshape(-1, 2), labels)
-            videos[key] = Video(key, entry.facts.pop("subset", ""), segments, **entry.facts)
+            videos[key] = Video(key, segments=segments, **{"subset": ""} | entry.facts)
         return Annotations(videos, tuple(classes), self.path)
 
 

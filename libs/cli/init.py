@@ -1,0 +1,99 @@
+"""Make a folder that is ready to train, from your annotations and your videos or features.
+
+Extracts features if needed, checks the data, and writes config.yaml and annotations.json. Nothing is overwritten.
+"""
+
+import argparse
+import math
+import shlex
+from pathlib import Path
+
+from ..errors import TadkitError
+from ._options import positive_int
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--annotations",
+        nargs="+",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a CSV of video,start,end,label; an export of BORIS, ELAN, Label Studio or VIA; the files of ActivityNet, "
+        "THUMOS14, EPIC-Kitchens or Charades; or a folder of such files",
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--videos", nargs="+", type=Path, default=(), metavar="DIR", help="video files, or folders")
+    source.add_argument(
+        "--features", nargs="+", type=Path, default=(), metavar="DIR", help="a folder or HDF5 file; several are joined"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to fill")
+    parser.add_argument("--skip-missing", action="store_true", help="go on if some videos are missing or broken")
+
+    group = parser.add_argument_group(
+        "features", "With --videos these choose the extractor. With --features they say how the files were made."
+    )
+    group.add_argument("--model", help="with --videos: as for `tadkit extract`; resnet18 is the quick one on a CPU")
+    group.add_argument("--fps", type=_rate, help="frames a second that the extractor sees")
+    group.add_argument("--stride", type=int, help="frames between rows; 0 if the rows are spread over each video")
+    group.add_argument("--window", type=positive_int, help="frames that a row covers")
+
+    group = parser.add_argument_group("labels")
+    group.add_argument("--label-column", metavar="NAME", help="the column with the labels; EPIC-Kitchens: verb or noun")
+    group.add_argument("--label-fps", type=_rate, metavar="FPS", help="the frame rate of a Label Studio project")
+
+    group = parser.add_argument_group("split", "For annotations without subsets.")
+    group.add_argument(
+        "--split-by", metavar="COLUMN", help="keep videos with the same value, such as a subject, together"
+    )
+    group.add_argument("--val-share", type=_share, default=0.2, metavar="P", help="share held out (default: 0.2)")
+    group.add_argument("--seed", type=int, default=0, help="of the split (default: 0)")
+
+    group = parser.add_argument_group("fine-tuning")
+    group.add_argument("--from", dest="checkpoint", type=Path, metavar="CHECKPOINT", help="a checkpoint or a run")
+    group.add_argument("--config", help="its config, if it is one of ActionFormer's checkpoints")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..config import load_config
+    from ..datasets.annotations import ReadOptions
+    from ..engine.feature_source import Sampling
+    from ..engine.initialise import CONFIG, Request, initialise
+
+    if args.model and args.features:
+        raise TadkitError("--model extracts features from videos. Leave it out, or use --videos.")
+    if args.config and not args.checkpoint:
+        raise TadkitError("--config describes a checkpoint to fine-tune. Add --from CHECKPOINT, or leave it out.")
+    request = Request(
+        annotations=args.annotations,
+        out=args.out,
+        videos=args.videos,
+        features=args.features,
+        sampling=Sampling(args.model, args.fps, args.stride, args.window),
+        reading=ReadOptions(args.label_column, args.split_by, args.label_fps),
+        val_share=args.val_share,
+        seed=args.seed,
+        skip_missing=args.skip_missing,
+        checkpoint=args.checkpoint,
+        checkpoint_config=load_config(args.config) if args.config else None,
+    )
+    print(initialise(request).text(), end="")
+    print(f"Wrote {args.out / CONFIG}. Next: tadkit train {shlex.quote(str(args.out / CONFIG))}")
+
+
+def _rate(text: str) -> float:
+    return _between(text, 1e-6, 1e6)
+
+
+def _share(text: str) -> float:
+    return _between(text, 0, 1)
+
+
+def _between(text: str, low: float, high: float) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not low < number < high:
+        raise argparse.ArgumentTypeError(f"expected a number between {low:g} and {high:g}, not '{text}'")
+    return number

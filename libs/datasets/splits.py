@@ -1,0 +1,88 @@
+"""Deciding which videos are trained on and which are held out."""
+
+import logging
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..errors import TadkitError, some
+from ..structures import Annotations
+
+log = logging.getLogger(__name__)
+
+_TRAINING = ("training", "train")
+_VALIDATION = ("validation", "val", "valid", "dev")
+_TEST = ("test", "testing")
+_ATTEMPTS = 50
+
+
+@dataclass(frozen=True)
+class Split:
+    annotations: Annotations
+    training: list[str]  # subsets
+    validation: list[str]
+    on_test: bool = False  # the held-out videos are a test set, so nothing may be chosen on them
+
+
+def choose_split(
+    annotations: Annotations, groups: Mapping[str, set[str]] | None = None, share: float = 0.2, seed: int = 0
+) -> Split:
+    """The file's own subsets if it has them. Otherwise `share` of the videos, or of their `groups`, is held out."""
+    path, videos = annotations.path, annotations.videos.values()
+    subsets = {video.subset for video in videos}
+    if "" in subsets and len(subsets) > 1:
+        blank = [video.id for video in videos if not video.subset]
+        raise TadkitError(f"{path}: some videos have no subset: {some(blank)}. Give one to every video, or to none.")
+    if unknown := sorted(subsets - {"", *_TRAINING, *_VALIDATION, *_TEST}):
+        raise TadkitError(f"{path}: has the subset '{unknown[0]}'. Call each one training, validation or test.")
+    training, validation, test = (
+        [name for name in kind if name in subsets] for kind in (_TRAINING, _VALIDATION, _TEST)
+    )
+    labelled_test = any(len(video.segments) for video in videos if video.subset in test)
+    if (training and validation) or ((training or validation) and labelled_test):
+        if groups is not None:
+            raise TadkitError(f"{path}: has its own subsets. Remove that column, or leave out --split-by.")
+        if training and validation:
+            return Split(annotations, training, validation)
+        return Split(annotations, training or validation, test, on_test=True)  # THUMOS14 trains on its `validation`
+    if test and subsets == set(test):
+        raise TadkitError(f"{path}: all its videos are test videos. Add the annotations of the training videos.")
+
+    pool = sorted(video.id for video in videos if video.subset not in test)
+    held_out = _hold_out(annotations, _units(annotations, pool, groups), share, random.Random(seed))
+    assigned = {
+        key: replace(annotations.videos[key], subset="validation" if key in held_out else "training") for key in pool
+    }
+    log.info(f"Held out {len(held_out)} of {len(pool)} videos for validation (seed {seed}): {some(sorted(held_out))}.")
+    return Split(replace(annotations, videos=annotations.videos | assigned), ["training"], ["validation"])
+
+
+def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None) -> list[list[str]]:
+    """Lists of videos that must stay on one side."""
+    units: dict[str, list[str]] = {}
+    for key in pool:
+        values = sorted({key} if groups is None else groups.get(key, ()))
+        if len(values) != 1:
+            raise TadkitError(
+                f"{annotations.path}: --split-by needs a table with one value for each video in that column, but "
+                f"'{key}' has {some(values) or 'none'}. Give it one."
+            )
+        units.setdefault(values[0], []).append(key)
+    if len(units) < 2:
+        raise TadkitError(
+            f"{annotations.path}: has only one {'video' if groups is None else 'group'}, so none can be held out for "
+            "validation. Label a second one, or cut the video in two."
+        )
+    return list(units.values())
+
+
+def _hold_out(annotations: Annotations, units: list[list[str]], share: float, rng: random.Random) -> set[str]:
+    """Of several draws, the first that leaves the most classes in training, and then the most in validation."""
+    classes = [{n for key in unit for n in annotations.videos[key].segments.labels.tolist()} for unit in units]
+    count = min(max(round(share * len(units)), 1), len(units) - 1)
+
+    def coverage(order: list[int]) -> list[int]:
+        return [len(set().union(*(classes[n] for n in side))) for side in (order[count:], order[:count])]
+
+    best = max((rng.sample(range(len(units)), len(units)) for _ in range(_ATTEMPTS)), key=coverage)
+    return {key for n in best[:count] for key in units[n]}

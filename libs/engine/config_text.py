@@ -1,0 +1,58 @@
+"""The commented `config.yaml` that `tadkit init` writes."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+_OPENING = "# Written by `tadkit init`. Change what you like; `tadkit check` tests it against the data.\n"
+_COMMENTS = {
+    "root": "paths start from this file's folder",
+    "dataset_name": "sets the scoring: thumos is mAP at tIoU 0.3 to 0.7",
+    "output_folder": "each run gets a folder in here",
+    "file_ext": "how the feature files' names end",
+    "input_dim": "channels in a row of features",
+    "default_fps": "frames a second",
+    "feat_stride": "frames between rows",
+    "num_frames": "frames that a row covers",
+    "extractor": "so that `tadkit predict` treats new videos alike",
+    "downsample_rate": "use every n-th row",
+    "max_seq_len": "rows in a training crop; videos may be of any length",
+    "backbone_arch": "the last number is the levels after the first",
+    "regression_range": "rows from an action's centre to its ends, by level",
+    "embd_dim": "the model's width; change these three together",
+    "crop_overlap": "a long video gives several crops an epoch",
+    "epochs": "raise this first if the validation score is still rising",
+    "val_every": "epochs between validations; 0: never",
+    "init_from": "the checkpoint to fine-tune",
+    "max_seg_num": "detections kept for a video",
+}
+
+
+def config_text(values: Mapping[str, Any]) -> str:
+    lines = []
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            lines += ["", f"{key}:", *(f"  {_line(*item)}" for item in value.items())]
+        else:
+            lines.append(_line(key, value))
+    return _OPENING + "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: Any) -> str:
+    return f"{key}: {_flow(value)}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else "")
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    # PyYAML would leave a name such as 1e3 bare, which tadkit reads as a number.
+    quote = isinstance(value, str) and not re.fullmatch(r"[A-Za-z_./][\w./-]*", value)
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, default_style='"' if quote else None, allow_unicode=True, width=math.inf
+    )
+    return text.strip()[1:-1]

@@ -1,0 +1,198 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+from tadkit.config import load_config
+from tadkit.datasets import VideoDataset, read_annotations
+from tadkit.engine.checks import check_config
+
+GRID = ("--fps", 30, "--stride", 4, "--window", 16)
+
+
+@pytest.fixture(autouse=True)
+def _in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "feats").mkdir()
+
+
+def make(count=10, seconds=15, action=1.0, names=("{}.npy",), labels=("jump", "run"), columns=lambda n: {}, width=4):
+    rng, lines = np.random.default_rng(0), [",".join(["video,start,end,label", *columns(0)])]
+    for n in range(count):
+        for name in names:
+            np.save(
+                "feats/" + name.format(f"clip{n}"), rng.standard_normal((int(seconds * 7.5) - 3, width), np.float32)
+            )
+        for k, label in enumerate(labels):
+            start = (seconds - action) * (k + 1) / (len(labels) + 0.3)
+            lines.append(",".join([f"clip{n}.mp4,{start},{start + action},{label}", *columns(n).values()]))
+    with open("labels.csv", "w", encoding="utf-8") as file:
+        file.write("\n".join(lines) + "\n")
+
+
+@pytest.fixture
+def init(cli):
+    def run(*options, out="mine", annotations="labels.csv", features="feats"):
+        return cli("init", "--annotations", annotations, "--features", features, "--out", out, *options)
+
+    return run
+
+
+def held_out(folder="mine"):
+    return set(read_annotations(f"{folder}/annotations.json").select(["validation"]).videos)
+
+
+def test_a_table_and_features_train_without_a_written_config(init, cli, tmp_path):
+    make()
+    status, out, _ = init(*GRID)
+    assert status == 0 and "tadkit train mine/config.yaml" in out
+    cfg = load_config("mine/config.yaml")
+    assert (cfg.dataset.classes, cfg.dataset.input_dim, len(held_out())) == (["jump", "run"], 4, 2)
+    assert json.loads((tmp_path / "mine/annotations.json").read_text())["format_version"] == 1
+    status, _, err = cli("train", "mine/config.yaml", "--set", "opt.epochs=1", "opt.warmup_epochs=0")
+    assert status == 0, err
+    (run,) = (tmp_path / "mine/runs").iterdir()
+
+    make(labels=("sit", "stand", "walk"))
+    assert init("--from", run, out="tuned")[0] == 0
+    tuned = load_config("tuned/config.yaml")
+    assert (tuned.model, tuned.dataset.feat_stride, tuned.dataset.num_classes) == (cfg.model, 4, 3)
+    assert tuned.train_cfg.init_from == str(run / "epoch_001.pth.tar")
+    status, _, err = cli("train", "tuned/config.yaml", "--set", "opt.epochs=1", "opt.warmup_epochs=0")
+    assert status == 0, err
+
+    assert "feat_stride: 4 -> 8" in init("--from", run, "--stride", 8, out="other")[2]
+    make(width=5)
+    assert "4 channels, but these have 5" in init("--from", run, out="other")[2]
+
+
+@pytest.mark.parametrize(("seconds", "action"), [(15, 1), (1000, 300), (1000, 0.5)])
+def test_length_levels_and_ranges_follow_the_data(init, seconds, action):
+    make(4, seconds, action)
+    assert init(*GRID)[0] == 0
+    cfg = load_config("mine/config.yaml")
+    report = check_config(cfg)
+    assert (report.problems, report.flaws) == ([], [])
+    steps = action * 7.5 / cfg.dataset.downsample_rate
+    assert 2 * steps <= cfg.dataset.max_seq_len <= 2 * max(report.datasets[0].lengths)
+    assert steps / 16 <= cfg.model.strides[-1] <= max(steps, 8)
+
+
+def test_the_grid_is_never_guessed(init, tmp_path):
+    make()
+    status, _, err = init("--stride", 4)
+    assert status == 1 and "Add --fps, --window" in err
+    status, _, err = init("--fps", 30, "--stride", 1, "--window", 1)
+    assert status == 1 and "lie outside their video" in err
+    assert not (tmp_path / "mine").exists()
+    assert "Are the stride and fps right?" in init("--fps", 30, "--stride", 16, "--window", 16)[1]
+
+
+def test_extracted_features_bring_their_settings(init, cli, tmp_path):
+    make()
+    extractor = {"model": "some/model", "fps": 30, "window": 16, "stride": 4}
+    videos = {f"clip{n}": {"duration": 15, "rows": 109} for n in range(10)}
+    manifest = {"format_version": 1, "extractor": extractor, "width": 4, "videos": videos}
+    (tmp_path / "feats/features.json").write_text(json.dumps(manifest))
+    assert "default_fps: 30.0 -> 25.0" in init("--fps", 25)[2]
+    assert init()[0] == 0
+    assert load_config("mine/config.yaml").dataset.extractor.model_dump() == extractor
+    assert read_annotations("mine/annotations.json").videos["clip0"].duration == 15
+    assert "were made with --model some/model" in cli("check", "mine/config.yaml", "--set", "dataset.num_frames=8")[2]
+
+
+def test_nothing_is_overwritten_and_the_folder_can_move(init, cli, tmp_path):
+    make()
+    (tmp_path / "mine").mkdir()
+    shutil.move("feats", "mine/feats")
+    assert init(*GRID, features="mine/feats")[0] == 0
+    before = (tmp_path / "mine/annotations.json").read_bytes()
+    status, _, err = init(*GRID, "--seed", 1, features="mine/feats")
+    assert status == 1 and "exists already" in err and (tmp_path / "mine/annotations.json").read_bytes() == before
+    shutil.move("mine", "moved")
+    assert cli("check", "moved/config.yaml")[0] == 0
+
+
+def test_the_split_is_seeded_and_keeps_groups_and_rare_classes(init):
+    make(12, columns=lambda n: {"Subject": f"s{n % 4}"})
+    with open("labels.csv", "a") as file:
+        file.write("clip0,1,2,rare,s0\n")
+    for seed in range(4):
+        assert init(*GRID, "--split-by", "subject", "--seed", seed, out=f"s{seed}")[0] == 0
+        (subject,) = {int(name[4:]) % 4 for name in held_out(f"s{seed}")}
+        assert subject != 0 and len(held_out(f"s{seed}")) == 3
+    for out, seed in (("a", 1), ("b", 1), ("c", 2)):
+        init(*GRID, "--seed", seed, out=out)
+    assert held_out("a") == held_out("b") != held_out("c")
+    assert "no column 'cage'" in init(*GRID, "--split-by", "cage")[2]
+
+
+@pytest.mark.parametrize(
+    ("subsets", "expected"),
+    [
+        (["Train", "VAL", "test"], (["train"], ["val"], True)),
+        (["train", "test"], (["train"], ["test"], False)),  # nothing is chosen on a test set
+        (["validation", "test"], (["validation"], ["test"], False)),
+        (["train"], (["training"], ["validation"], True)),
+        (["train", ""], "have no subset"),
+        (["train", "holdout"], "has the subset 'holdout'"),
+    ],
+)
+def test_subsets_in_the_file(init, subsets, expected):
+    make(6, columns=lambda n: {"subset": subsets[n % len(subsets)]})
+    _, _, err = init(*GRID)
+    if isinstance(expected, str):
+        assert expected in err
+    else:
+        cfg = load_config("mine/config.yaml")
+        assert (cfg.train_split, cfg.val_split, cfg.train_cfg.val_every > 0) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["v_{}.npy"], ("v_", ".npy", 4)),
+        (["{}_flow.npy", "{}_rgb.npy", "{}_fps.npy"], (None, ["_rgb.npy", "_flow.npy"], 8)),
+        (["{}_spatial_feature.npy"], (None, "_spatial_feature.npy", 4)),
+    ],
+)
+def test_the_naming_of_feature_files_is_found(init, names, expected):
+    make(12, names=names)
+    assert init(*GRID)[0] == 0
+    data = load_config("mine/config.yaml").dataset
+    assert (data.file_prefix, data.file_ext, data.input_dim) == expected
+
+
+def test_two_kinds_of_features_are_not_chosen_between(init):
+    make(names=["{}_clip.npy", "{}_i3d.npy"])
+    assert "holds both <id>_i3d.npy and <id>_clip.npy" in init(*GRID)[2]
+
+
+def test_one_hdf5_file(init):
+    make()
+    with h5py.File("all.hdf5", "w") as file:
+        for n in range(10):
+            file[f"v_clip{n}"] = np.load(f"feats/clip{n}.npy")
+    assert init(*GRID, features="all.hdf5")[0] == 0
+    assert len(VideoDataset(load_config("mine/config.yaml"), ["training"], training=True)) == 8
+
+
+def test_typed_names_find_their_files_and_labels_stay_text(init):
+    labels = ("1e3", "no", "a: b #c", "café", "null", "x\x85y", "[", "007")
+    make(labels=labels)
+    with open("labels.csv", "a") as file:
+        file.write("CLIP3.MP4,1,2,no\nlost,1,2,no\n")
+    assert "lost.npy: not found" in init(*GRID)[2]
+    assert init(*GRID, "--skip-missing")[0] == 0
+    assert load_config("mine/config.yaml").dataset.classes == sorted(" ".join(label.split()) for label in labels)
+    assert len(read_annotations("mine/annotations.json").videos["clip3"].segments) == len(labels) + 1
+
+
+def test_missing_videos_are_named_before_any_extraction(cli, tmp_path):
+    make(3)
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "clips/Clip0.mp4").touch()
+    status, _, err = cli("init", "--annotations", "labels.csv", "--videos", "clips", "--out", "mine")
+    assert status == 1 and "lacks 2 of the annotated videos: clip1, clip2" in err
