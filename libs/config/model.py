@@ -115,7 +115,7 @@ class ModelConfig(Section):
         )
         require(
             window * afsd.frames_per_step <= MAX_AFSD_FRAMES,
-            f"AFSD's window has over {MAX_AFSD_FRAMES} frames. Lower dataset.max_seq_len or model.afsd.frames_per_step.",
+            f"a window has over {MAX_AFSD_FRAMES} frames. Lower dataset.max_seq_len or model.afsd.frames_per_step.",
         )
 
     def check_tridet(self, input_dim: int | list[int]) -> None:

@@ -5,11 +5,19 @@ from typing import Any
 
 from ...config import Config
 from .actionformer import ActionFormer
+from .afsd import AFSD
 from .base import Candidates, Detector, Evidence
+from .fcos import FCOS
+from .tridet import TriDet
 
 __all__ = ["Candidates", "Detector", "Evidence", "build_detector"]
 
-_DETECTORS: dict[str, Callable[[Config], Detector[Any]]] = {"LocPointTransformer": ActionFormer}
+_DETECTORS: dict[str, Callable[[Config], Detector[Any]]] = {
+    "LocPointTransformer": ActionFormer,
+    "FCOS": FCOS,
+    "AFSD": AFSD,
+    "TriDet": TriDet,
+}
 
 
 def build_detector(cfg: Config) -> Detector[Any]:

@@ -1,0 +1,104 @@
+"""FCOS (Tian et al., ICCV 2019), in one dimension."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...config import Config
+from ...ops.clip_statistics import Runs
+from ...ops.distributed import total
+from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
+from ..grouped import Block, Blocks, start_small
+from ..heads import LevelScales, prior_bias
+from ..layers import Conv1d, MaskedConv
+from ..losses import focal_loss, overlap
+from ..necks import top_down
+from ..targets import assign
+from .base import Candidates, Detector, Evidence, trajectory
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # (P, K)
+    offsets: Tensor  # (P, 2) in strides
+    centerness: Tensor  # (P,) logits
+    points: Points
+    levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
+
+
+class FCOS(Detector[Outputs]):
+    ranges: Tensor
+
+    def __init__(self, cfg: Config) -> None:
+        super().__init__()
+        model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
+        width, groups, kernel, seen = model.width, model.fcos.groups, model.head_kernel_size, model.regression_range
+        self.settings, self.first_level, self.packing = train, model.fpn_start_level, _packing(cfg)
+        self.embedding = Blocks(cfg.dataset.width, width, [model.embd_kernel_size] * model.backbone_arch[0], groups)
+        self.downsampling = nn.ModuleList(
+            Block(width, width, model.scale_factor + 1, groups, stride=model.scale_factor) for _ in model.strides[1:]
+        )
+        self.laterals = nn.ModuleList(Conv1d(width, model.fpn_dim) for _ in seen)
+        self.smoothing = nn.ModuleList(MaskedConv(model.fpn_dim, model.fpn_dim, 3) for _ in seen)
+        self.cls_tower, self.reg_tower = (
+            Blocks(model.fpn_dim, model.head_dim, [kernel] * model.fcos.tower_blocks, groups) for _ in range(2)
+        )
+        self.cls_head = Conv1d(model.head_dim, classes, kernel)
+        self.reg_head = Conv1d(model.head_dim, 3, kernel)  # two distances and the centerness
+        self.scale = LevelScales(len(seen))
+        start_small(self.cls_tower, self.reg_tower, self.cls_head, self.reg_head)
+        self.cls_head.bias = prior_bias(classes, train.cls_prior_prob, train.head_empty_cls)
+        self.reg_head.bias = nn.Parameter(torch.tensor([1.0, 1.0, 0.0]))  # so that the distances' ReLU starts open
+        self.register_buffer("ranges", torch.tensor(seen, dtype=torch.float32), persistent=False)
+
+    def forward(self, batch: Batch) -> Outputs:
+        levels = pyramid(batch, self.packing)
+        features = [self.embedding(batch.features, Runs.of(levels[:1]))]
+        for block, level in zip(self.downsampling, levels[1:], strict=True):
+            features.append(block(features[-1], Runs.of([level])))
+        seen = levels[self.first_level :]
+        sums = top_down([conv(x) for conv, x in zip(self.laterals, features[self.first_level :], strict=True)], seen)
+        x = torch.cat([conv(x, level, level) for conv, x, level in zip(self.smoothing, sums, seen, strict=True)])
+        points, runs = join(seen), Runs.of(seen)
+        logits = self.cls_head(self.cls_tower(x, runs).float())
+        distances, centerness = self.reg_head(self.reg_tower(x, runs).float()).split([2, 1], dim=1)
+        return Outputs(logits, F.relu(self.scale(distances, points.level)), centerness[:, 0], points, levels)
+
+    def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        settings, classes = self.settings, outputs.logits.shape[1]
+        radius = settings.center_sample_radius if settings.center_sample == "radius" else None
+        targets = assign(outputs.points, batch, self.ranges, radius, classes)
+        centerness = (targets.offsets.amin(dim=1) / targets.offsets.amax(dim=1)).sqrt() * targets.positive
+        positives, mass = total(torch.stack([targets.positive.sum().float(), centerness.sum()])).unbind()
+        positives = positives.clamp(min=1)
+        smoothed = targets.classes * (1 - settings.label_smoothing) + settings.label_smoothing / (classes + 1)
+        cls_loss = (focal_loss(outputs.logits, smoothed).sum(dim=1) * outputs.points.valid).sum() / positives
+        intersection, union = overlap(outputs.offsets, targets.offsets)
+        reg_loss = ((1 - intersection / union) * centerness).sum() / mass.clamp(min=1e-6)
+        errors = F.binary_cross_entropy_with_logits(outputs.centerness, centerness, reduction="none")
+        centerness_loss = (errors * targets.positive).sum() / positives
+        weight = settings.loss_weight if settings.loss_weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01)
+        return {
+            "cls_loss": cls_loss,
+            "reg_loss": reg_loss,
+            "centerness_loss": centerness_loss,
+            "final_loss": cls_loss + weight * reg_loss + centerness_loss,
+        }
+
+    def decode(self, outputs: Outputs) -> Candidates:
+        scores = (outputs.logits.sigmoid() * outputs.centerness.sigmoid()[:, None]).sqrt()
+        return Candidates.around(outputs.points, outputs.offsets, scores)
+
+    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
+        foreground = outputs.logits.amax(dim=1).sigmoid()
+        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
+
+
+def _packing(cfg: Config) -> Packing:
+    model, length, coarsest = cfg.model, cfg.dataset.max_seq_len, cfg.model.strides[-1]
+    radius = max(model.embd_kernel_size // 2, model.head_kernel_size // 2, model.scale_factor // 2)
+    # The context covers the convolutions. The norms see the whole clip, so no context can make chunks exact.
+    context = round_up(radius * (model.backbone_arch[0] + (model.fcos.tower_blocks + 4) * coarsest), coarsest)
+    chunk = round_up(max(16 * context, 8192, length), coarsest)
+    return Packing(tuple(model.strides), radius, length, coarsest, chunk, context)
