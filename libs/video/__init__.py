@@ -1,0 +1,24 @@
+"""From video files to feature rows. Torch and the `video` extra are imported only when a model is loaded."""
+
+from .extraction import Extraction, extract_videos
+from .extractor import Extractor
+from .manifest import MANIFEST, Manifest, VideoRecord, read_manifest
+from .settings import DEFAULT_MODEL, PRESETS, describe, resolve_settings
+from .sources import VIDEO_SUFFIXES, BadVideo, find_videos
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "MANIFEST",
+    "PRESETS",
+    "VIDEO_SUFFIXES",
+    "BadVideo",
+    "Extraction",
+    "Extractor",
+    "Manifest",
+    "VideoRecord",
+    "describe",
+    "extract_videos",
+    "find_videos",
+    "read_manifest",
+    "resolve_settings",
+]

@@ -1,0 +1,154 @@
+"""Sampling the pictures of a video by time, as a player would show them."""
+
+import heapq
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from .sources import BadVideo
+
+# Only containers that hold their own pictures. Playlists and scripts (HLS, DASH, concat) name other files and URLs.
+# The decoder is handed an open file and is allowed no protocol, so it cannot open anything itself.
+CONFINED = {"format_whitelist": "asf,avi,dv,flv,matroska,mov,mpeg,mpegts,mxf,ogg", "protocol_whitelist": "none"}
+MAX_PIXELS = 8192 * 8192
+MAX_GAP_SECONDS = 3600
+REORDERED_FRAMES = 16  # the most that H.264 allows
+TIE_SECONDS = 1e-3  # Matroska rounds timestamps to this
+CONVERT = "Copy it again, or convert it with: ffmpeg -i VIDEO fixed.mp4"
+
+
+class Sampler:
+    """Gives sample k = 0, 1, ...: the picture on screen at (k + 0.5) / fps seconds, upright, as (size, size, 3) RGB.
+
+    Samples [a, b) are thus centred at (a + b) / 2 / fps. The whole picture is scaled, since a crop would hide whatever
+    happens at the sides. There is at least one sample, and `duration` is known after the last.
+    """
+
+    def __init__(self, path: Path, fps: float, size: int) -> None:
+        self.path, self.fps, self.size = path, fps, size
+        self.duration = 0.0
+
+    def __iter__(self) -> Generator[np.ndarray, None, None]:
+        if not self.path.is_file():
+            raise BadVideo(f"{self.path}: there is no such video file. Check the path.")
+        try:
+            with self.path.open("rb") as file:
+                try:
+                    container = av.open(
+                        file,
+                        "r",
+                        options={"max_pixels": str(MAX_PIXELS)},
+                        container_options=CONFINED,
+                        metadata_errors="ignore",
+                    )
+                except (av.FFmpegError, OSError):
+                    cause = "this is not a whole video in a known container (MP4, MOV, MKV, AVI and the like)"
+                    raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
+                with container, closing(self._decode(container)) as frames:
+                    yield from self._sample(self._timeline(container, frames))
+        except av.FFmpegError as error:
+            cause = f"decoding failed after {self.duration:.1f} s ({error.strerror})"
+            raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
+        except OSError as error:
+            raise BadVideo(f"{self.path}: cannot be read ({error.strerror}). Check the file.") from None
+
+    def _sample(self, timeline: Iterator[tuple[av.VideoFrame, float]]) -> Iterator[np.ndarray]:
+        scaler, count, frame = VideoReformatter(), 0, None
+        matrix: np.ndarray | None = None
+
+        def convert(frame: av.VideoFrame) -> np.ndarray:
+            assert matrix is not None
+            return _upright(scaler.reformat(frame, self.size, self.size, "rgb24").to_ndarray(), matrix)
+
+        for frame, until in timeline:
+            matrix = _display_matrix(frame) if matrix is None else matrix
+            picture = None
+            while (count + 0.5) / self.fps < until - TIE_SECONDS:
+                picture = convert(frame) if picture is None else picture
+                yield picture
+                count += 1
+            self.duration = max(self.duration, until)
+        if frame is None or self.duration <= 0:
+            raise BadVideo(f"{self.path}: no picture in it could be decoded. {CONVERT}")
+        if count == 0:
+            yield convert(frame)
+
+    def _timeline(
+        self, container: InputContainer, frames: Iterator[av.VideoFrame]
+    ) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Each frame, and the time at which it leaves the screen, in seconds on a player's clock."""
+        is_avi = container.format.name == "avi"
+        origin = None if container.start_time is None or is_avi else container.start_time / av.time_base
+        shown, since, until = None, 0.0, 0.0
+        for frame, stamp in _timestamps(frames, REORDERED_FRAMES if is_avi else 0):
+            origin = stamp if origin is None else origin
+            time = until if stamp is None or origin is None else stamp - origin
+            if shown is not None:
+                if not -1 < time - since <= MAX_GAP_SECONDS:
+                    raise BadVideo(f"{self.path}: its clock jumps from {since:.1f} s to {time:.1f} s. {CONVERT}")
+                yield shown, time
+            length = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else 0.0
+            length = length or (time - since if shown is not None else 1 / self.fps)
+            shown, since, until = frame, time, time + min(length, MAX_GAP_SECONDS)
+        if shown is not None:
+            yield shown, until
+
+    def _decode(self, container: InputContainer) -> Generator[av.VideoFrame, None, None]:
+        films = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+        if not films:
+            raise BadVideo(f"{self.path}: the file has no video track. Is it the right file?")
+        stream = films[0]
+        if stream.codec_context is None:
+            raise BadVideo(f"{self.path}: its codec is not supported. Export it again as H.264.")
+        if stream.width * stream.height > MAX_PIXELS:
+            raise BadVideo(f"{self.path}: its pictures are over the limit of 8192 x 8192 pixels. Scale it down.")
+        stream.thread_type = "AUTO"
+        reached = 0.0
+        for packet in container.demux():
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            if stamp is not None and packet.stream.type != "data":  # a timecode track is one packet of full length
+                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream:
+                yield from stream.decode(packet)
+        # A file that was cut off between two packets decodes without an error.
+        stated = (container.duration or 0) / av.time_base
+        if reached < stated - max(1.0, 0.01 * stated):
+            raise BadVideo(f"{self.path}: the file is cut off at {reached:.1f} s of {stated:.1f} s. {CONVERT}")
+
+
+def _timestamps(frames: Iterator[av.VideoFrame], depth: int) -> Iterator[tuple[av.VideoFrame, float | None]]:
+    """Frames leave the decoder in display order, but AVI stamps them in stored order. `depth` > 0 sorts the stamps."""
+    waiting: deque[av.VideoFrame] = deque()
+    stamps: list[float] = []
+
+    def oldest() -> tuple[av.VideoFrame, float | None]:
+        frame = waiting.popleft()
+        return frame, None if frame.pts is None else heapq.heappop(stamps)
+
+    for frame in frames:
+        waiting.append(frame)
+        if frame.pts is not None:
+            heapq.heappush(stamps, frame.time)
+        if len(waiting) > depth:
+            yield oldest()
+    while waiting:
+        yield oldest()
+
+
+def _display_matrix(frame: av.VideoFrame) -> np.ndarray:
+    """[[a, b], [c, d]]: the stored pixel (x, y) is shown at (ax + cy, bx + dy), up to a scale and a shift."""
+    data = frame.side_data.get("DISPLAYMATRIX")
+    return np.eye(2) if data is None else np.frombuffer(bytes(data), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _upright(picture: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    (a, b), (c, d) = matrix
+    if abs(b) > abs(a):
+        picture, a, d = picture.swapaxes(0, 1), c, b
+    return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

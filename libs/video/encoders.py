@@ -1,0 +1,92 @@
+"""Turning windows of pictures into feature rows, with an image model or a video model."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Encoder(nn.Module):
+    """Two stages, so that overlapping windows share the work that depends on one picture only."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        call: Callable[[Tensor], Tensor],
+        size: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.network, self.call, self.size = network, call, size
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(std).view(-1, 1, 1))
+
+    def pictures(self, pictures: Tensor) -> Tensor:
+        """(N, size, size, 3) bytes -> (N, ...)."""
+        return (pictures.permute(0, 3, 1, 2) - self.mean) / self.std
+
+    def positions(self, window: int) -> Tensor:
+        """Which of a window's pictures `rows` takes."""
+        return torch.arange(window)
+
+    def rows(self, windows: Tensor) -> Tensor:
+        """(B, T, ...) -> (B, D) float32."""
+        raise NotImplementedError
+
+
+class ImageEncoder(Encoder):
+    """`call` gives a feature map, (N, C, H, W), or tokens, (N, tokens, C). A row has 5C values.
+
+    An image model sees no motion, and its pooled output hardly changes when something moves. So a row holds, for each
+    channel, its mean over the window and four measures of how the map changes: see `describe_motion`.
+    """
+
+    def pictures(self, pictures: Tensor) -> Tensor:
+        return as_map(self.call(super().pictures(pictures)))
+
+    def rows(self, windows: Tensor) -> Tensor:
+        maps = windows.float()
+        return torch.cat([maps.mean((1, 3, 4)), describe_motion(maps)], dim=1)
+
+
+class VideoEncoder(Encoder):
+    """`call` turns clips, (B, frames, 3, H, W), into (B, D). A window of another length is resampled evenly."""
+
+    frames: int
+
+    def positions(self, window: int) -> Tensor:
+        return ((torch.arange(self.frames) + 0.5) * window / self.frames).long()
+
+    def rows(self, windows: Tensor) -> Tensor:
+        rows = self.call(windows).float()
+        return F.layer_norm(rows, rows.shape[1:])  # models differ widely in the scale of their outputs
+
+
+def as_map(features: Tensor) -> Tensor:
+    """(N, C, H, W), from that or from a square of patch tokens after a few class tokens, (N, tokens, C)."""
+    if features.ndim == 4:
+        return features
+    side = math.isqrt(features.shape[1])
+    return features[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+
+
+def describe_motion(maps: Tensor) -> Tensor:
+    """(B, T, C, H, W) -> (B, 4C): how much each channel changes, grows, moves right and moves down.
+
+    The first is the mean absolute step between pictures. The others compare the window's later half with its earlier.
+    """
+    half = maps.shape[1] // 2
+    if half == 0:
+        return maps.new_zeros(len(maps), 4 * maps.shape[2])
+    activity = maps.diff(dim=1).abs().mean((1, 3, 4))
+    change = maps[:, -half:].mean(1) - maps[:, :half].mean(1)
+    # Positions of about unit variance keep the moments on the scale of the other parts.
+    y, x = (math.sqrt(12) * ((torch.arange(n, device=maps.device) + 0.5) / n - 0.5) for n in maps.shape[3:])
+    moments = [(change * weight).mean((2, 3)) for weight in (1, x, y[:, None])]
+    return torch.cat([activity, *moments], dim=1)

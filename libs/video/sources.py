@@ -1,0 +1,49 @@
+"""Finding the video files among the paths that a user names."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..errors import TadkitError
+
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".asf", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf"}
+    | {".ogv", ".ts", ".vob", ".webm", ".wmv"}
+)
+
+
+class BadVideo(TadkitError):
+    """A fault of one video file, which need not stop the work on others."""
+
+
+def find_videos(paths: Iterable[str | Path]) -> list[Path]:
+    """The files named, and the videos in the folders named and below them. A video's id is its file's stem."""
+    found: dict[str, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise TadkitError(f"{path}: there is no such file or folder. Check the path.")
+        videos = sorted(_search(path, set())) if path.is_dir() else [path]
+        if not videos:
+            raise TadkitError(
+                f"{path}: the folder has no videos. Their names must end in .mp4, .mov, .avi or the like."
+            )
+        for video in videos:
+            # Ids name files, and some file systems ignore letter case.
+            first = found.setdefault(video.stem.casefold(), video)
+            if first != video and (first.stem != video.stem or first.resolve() != video.resolve()):
+                raise TadkitError(f"{first} and {video} would both have the id '{video.stem}'. Rename one of them.")
+    return list(found.values())
+
+
+def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Follows links, but enters each folder once. Hidden names are left out: macOS puts `._a.mp4` beside `a.mp4`."""
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    with os.scandir(folder) as listing:
+        entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
+    for name, is_folder in entries:
+        if is_folder:
+            yield from _search(folder / name, visited)
+        elif Path(name).suffix.lower() in VIDEO_SUFFIXES:
+            yield folder / name
