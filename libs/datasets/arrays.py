@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import struct
 import threading
 import warnings
@@ -206,7 +207,7 @@ def _open_csv(path: str) -> StoredArray:
     """Rows of numbers, perhaps under a header and beside the index column that pandas adds."""
 
     def lines() -> list[str]:
-        return [line for line in read_text(Path(path)).split("\n") if line.strip(" \t,;")]
+        return [row for line in read_text(Path(path)).split("\n") if (row := line.rstrip(" \t,;"))]
 
     rows = lines()
     separator = next((mark for mark in ";\t," if mark in rows[-1]), None)
@@ -216,12 +217,11 @@ def _open_csv(path: str) -> StoredArray:
         return np.loadtxt(block, delimiter=separator, quotechar='"', comments=None, ndmin=2)[:, first_column:]
 
     width = parse(rows[-1:]).shape[1]
-    try:
-        header = len(rows) > 1 and width > 1 and rows[0].split(separator) == [str(n) for n in range(width)]
-        parse(rows[:1])
-    except ValueError:
-        header = True
-    index = int(header and not rows[0].split(separator)[0].strip('"'))
+    names = [cell.strip(' "') for cell in rows[0].split(separator)]
+    index = int(not names[0])
+    # A first row of numbers is data, even if one is damaged: dropping it would shift every time by a step.
+    numbered = width > 1 and names[index:] == [str(n) for n in range(width - index)]
+    header = numbered or not any(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names)
 
     def read(start: int, stop: int) -> np.ndarray:
         block = parse(lines()[header + start : header + stop], index)

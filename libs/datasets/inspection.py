@@ -112,7 +112,7 @@ def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
     reached = float((ends / durations).max())
     if reached < 0.6 and np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):
         found.flaws.append(f"No segment ends later than {reached:.0%} into its video. Are the stride and fps right?")
-    overhanging = ~empty & ~outside & ((ends > durations + 1e-6) | (starts < 0))
+    overhanging = ~empty & ~outside & ((ends > durations + 1e-3) | (starts < 0))
     found.count("Segments that reach beyond their video", list(owners[overhanging]))
     repeats = [
         video.id

@@ -16,7 +16,8 @@ def inspect_reach(dataset: VideoDataset, found: Findings) -> None:
     owners, rows = np.repeat(np.array(dataset.ids, object), counts), np.repeat(dataset.lengths, counts)
     crops = cfg.dataset.max_seq_len + 2 * np.repeat([grid.offset for grid in dataset.grids], counts)
     uncropped = (rows > cfg.dataset.max_seq_len) & (cfg.dataset.trunc_thresh * np.diff(bounds)[:, 0] > crops)
-    unmatched = ~uncropped & ~matchable(cfg, bounds, rows)
+    # AFSD matches points by a rule of its own, which is not checked here.
+    unmatched = np.zeros_like(uncropped) if cfg.model_name == "AFSD" else ~uncropped & ~matchable(cfg, bounds, rows)
     longer = "Raise dataset.max_seq_len or downsample_rate."
     finer = "If they are shorter than a step, use a smaller stride; otherwise widen model.regression_range."
     if (uncropped | unmatched).all():

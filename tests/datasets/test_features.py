@@ -101,6 +101,13 @@ def test_cut_files_are_refused_when_opened(tmp_path, name, share):
         read_features(path, config())
 
 
+@pytest.mark.parametrize("first", [",2,3,4,5,6", "n/a,2,3,4,5,6"])
+def test_a_damaged_first_row_is_not_taken_for_a_header(tmp_path, first):
+    (tmp_path / "a.csv").write_text(f"{first}\n1,2,3,4,5,6\n")
+    with pytest.raises(TadkitError, match=r"a\.csv"):
+        read_features(tmp_path / "a.csv", config()).read()
+
+
 class MakesFolder:
     def __init__(self, path):
         self.path = path

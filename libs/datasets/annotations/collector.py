@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -74,7 +75,11 @@ class Collector:
         for name, number in (("duration", duration), ("fps", fps)):
             if number and not 1e-6 < number < MAX_SECONDS:
                 raise ValueError(f"the {name} is {number}, but must be a positive number below {MAX_SECONDS:g}")
-        for name, value in (("subset", subset.strip().lower()), ("duration", duration), ("fps", fps)):
+        for name, value in (
+            ("subset", normalize("NFKC", subset).strip().lower()),
+            ("duration", duration),
+            ("fps", fps),
+        ):
             if value and facts.setdefault(name, value) != value:
                 raise ValueError(f"the {name} of '{video}' is given as both {facts[name]} and {value}")
 

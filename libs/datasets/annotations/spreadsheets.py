@@ -99,13 +99,14 @@ def _read_boris(found: Collector, table: Table) -> Iterator[tuple[int, str]]:
     """BORIS's aggregated events. Their times run on through the media files that an observation plays in turn."""
     starts, ends = (table.times(name).tolist() for name in ("start (s)", "stop (s)"))
     labels = table.texts(found.options.label_column or "behavior")
-    observations, sources, durations, offsets = (
-        table.texts(name) if name in table else [""] * len(table) for name in _BORIS_OPTIONAL
+    observations, sources, durations = (
+        table.texts(name) if name in table else [""] * len(table) for name in _BORIS_OPTIONAL[:3]
     )
+    offsets = table.numbers("time offset (s)", blank=True) if "time offset (s)" in table else np.zeros(len(table))
     media: dict[str, str] = {}
     for row, name in enumerate(table.texts("media file name")):
         with at(table.path, f"line {table.lines[row]}"):
-            if offsets[row].strip("0.,"):
+            if abs(offsets[row]) > 0:
                 raise ValueError("the observation has a time offset, so its times are not the video's")
             files = sources[row].partition("|")[0].removeprefix("player #1:").split(";")
             lengths = [math.inf]
