@@ -84,7 +84,7 @@ class BoundaryMeasureAlignment(nn.Module):
         return Alignment(torch.where(counted[:, None], costs, 0), counted, error, predicted.detach(), target)
 
     def plan(self, predicted: Tensor, target: Tensor, *, max_cells: int = 256) -> tuple[Tensor, int]:
-        """The Sinkhorn plan between two (L,) measures of an `Alignment`, cut to the video's length, whatever the `loss`.
+        """The Sinkhorn plan, whatever the `loss`, for two measures of an `Alignment` cut to the video's L steps.
 
         Gives the mass that goes from each cell of `predicted` (rows) to each of `target`, and the steps in a cell.
         """

@@ -11,7 +11,8 @@ import os
 import platform
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -49,25 +50,41 @@ def load(names: list[str], cuda_flags: tuple[str, ...] = ()) -> ctypes.CDLL:
     with suppress(OSError):
         return ctypes.CDLL(str(cached))
 
+    # Parallel jobs each build in a private folder, so there is no lock that a killed job could leave behind.
+    with tempfile.TemporaryDirectory(prefix="tadkit_build_", ignore_cleanup_errors=True) as folder, _quiet_builder():
+        built = _build(names, cuda_flags, Path(folder))
+        with suppress(TadkitError), atomic_path(cached) as partial:  # a read-only cache only costs the next build
+            shutil.copy(built, partial)
+        return ctypes.CDLL(str(built))
+
+
+def _build(names: list[str], cuda_flags: tuple[str, ...], folder: Path) -> Path:
     import ninja
     from torch.utils import cpp_extension
 
     if not shutil.which("ninja"):  # the environment that holds it has not been activated
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), ninja.BIN_DIR])
-    # Parallel jobs each build in a private folder, so there is no lock that a killed job could leave behind.
-    with tempfile.TemporaryDirectory(prefix="tadkit-build-", ignore_cleanup_errors=True) as folder:
-        cpp_extension.load(
-            Path(folder).name.replace("-", "_"),
-            [str(SOURCES / source) for source in names],
-            extra_cflags=["-O3"],
-            extra_cuda_cflags=["-O3", *cuda_flags],
-            build_directory=folder,
-            is_python_module=False,
-        )
-        built = next(Path(folder).glob(f"*{cpp_extension.LIB_EXT}"))
-        with suppress(TadkitError), atomic_path(cached) as partial:  # a read-only cache only costs the next build
-            shutil.copy(built, partial)
-        return ctypes.CDLL(str(built))
+    cpp_extension.load(
+        folder.name,
+        [str(SOURCES / name) for name in names],
+        extra_cflags=["-O3"],
+        extra_cuda_cflags=["-O3", *cuda_flags],
+        build_directory=str(folder),
+        is_python_module=False,
+    )
+    return next(folder.glob(f"*{cpp_extension.LIB_EXT}"))
+
+
+@contextmanager
+def _quiet_builder() -> Iterator[None]:
+    """Its warnings are about matching PyTorch's own compiler and CUDA, which a C interface does not need."""
+    builder = logging.getLogger("torch.utils.cpp_extension")
+    level = builder.level
+    builder.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        builder.setLevel(level)
 
 
 def call(function: "ctypes._NamedFuncPointer", *arguments: Tensor | int | float) -> None:

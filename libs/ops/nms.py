@@ -67,6 +67,6 @@ def batched_nms(
     offsets = F.pad(videos.unique_consecutive(return_counts=True)[1].cumsum(0), (1, 0))
     groups = labels.long() if per_class else torch.zeros_like(order)
     picks = select(bounds, scores, groups, offsets, rule)
-    rows = (picks.index >= 0).nonzero()[:, 0]
-    index = picks.index[rows].to(labels.device)
+    rows = (picks.candidates >= 0).nonzero()[:, 0]
+    index = picks.candidates[rows].to(labels.device)
     return picks.bounds[rows].to(bounds), picks.scores[rows].to(scores), labels[index], videos[index]

@@ -58,9 +58,9 @@ def verify(library: ctypes.CDLL, device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)
     starts, lengths, scores = torch.rand(3, 600, generator=generator, dtype=torch.float64)
     bounds, groups = torch.stack([starts, starts + lengths / 4], 1), torch.arange(600) % 3
-    problem = bounds, scores.sort(descending=True).values, groups, torch.tensor([0, 590, 600])
+    scores, offsets = scores.sort(descending=True).values, torch.tensor([0, 590, 600])
     for soft, voting_threshold in itertools.product((True, False), (0.0, 0.7)):
         rule = Rule(soft, 0.3, 0.01, 0.5, 20, voting_threshold)
-        expected = nms_plain.select(*problem, rule)
-        found = run(library, *(tensor.to(device) for tensor in problem), rule=rule)
+        expected = nms_plain.select(bounds, scores, groups, offsets, rule)
+        found = run(library, bounds.to(device), scores.to(device), groups.to(device), offsets.to(device), rule)
         torch.testing.assert_close(found, expected, check_device=False)

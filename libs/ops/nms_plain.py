@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 class Picks(NamedTuple):
     """One row for each candidate. A video's picks fill its first rows, best first."""
 
-    index: Tensor  # (N,) the candidate that was picked; -1 in unused rows
+    candidates: Tensor  # (N,) the candidate that was picked; -1 in unused rows
     scores: Tensor  # (N,) float64
     bounds: Tensor  # (N, 2) float64
 
@@ -32,7 +32,7 @@ class Picks(NamedTuple):
 
 
 def select(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
-    """Video k has the rows from offsets[k] to offsets[k + 1], by falling score. Only equal `groups` suppress each other.
+    """Video k has the rows from offsets[k] to offsets[k + 1], by falling score. Suppression stays within `groups`.
 
     Scores only ever fall, so taking the best of all groups each time gives the picks in their final order.
     """
@@ -46,7 +46,7 @@ def select(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule
             best = int(current.argmax())
             if current[best] == -math.inf:
                 break
-            picks.index[row], picks.scores[row] = first + best, current[best]
+            picks.candidates[row], picks.scores[row] = first + best, current[best]
             picks.bounds[row] = _vote(own_bounds[best], own_bounds, own_scores, rule.voting_threshold)
             current[best] = -math.inf
             rivals = ((own_groups == own_groups[best]) & (current > -math.inf)).nonzero()[:, 0]

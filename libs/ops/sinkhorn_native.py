@@ -52,7 +52,7 @@ def solve_on_cpu(
 
 
 def triton_works(device: torch.device, block: int, wide: bool) -> bool:
-    """Whether the kernel of this size and kind has matched the plain solver on this device. The first call finds out."""
+    """Whether this variant of the kernel has matched the plain solver on this device. The first call finds out."""
     if (device, block, wide) not in _verdicts:
         if torch.cuda.is_available() and torch.cuda.is_current_stream_capturing():
             return False  # the check needs the host, so a graph that had no eager step before it gets the plain solver
@@ -76,9 +76,8 @@ def verify_triton(device: torch.device, block: int, wide: bool) -> None:
     mu, nu = torch.nn.functional.normalize(draws * (draws > 0.2) * mask, p=1, dim=-1)
     spacing = torch.tensor([1 / length, 1.0 if wide else 2 / length], dtype=torch.float64)
     expected = sinkhorn_plain.solve(sinkhorn_plain.ScanKernel(spacing, length, epsilon), mu, nu, mask, iterations, True)
-    found = sinkhorn_triton.solve(
-        *(part.to(device) for part in (mu, nu, mask, spacing)), epsilon, iterations, block, wide
-    )
+    mu, nu, mask, spacing = (part.to(device) for part in (mu, nu, mask, spacing))
+    found = sinkhorn_triton.solve(mu, nu, mask, spacing, epsilon, iterations, block, wide)
     for name, ours, theirs in zip(Solution._fields, found, expected, strict=True):
         gap, size = (value.reshape(2, -1).abs().amax(-1) for value in (ours.cpu() - theirs, theirs))
         if not (gap <= 1e-3 * size + 1e-5).all():

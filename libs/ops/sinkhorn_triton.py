@@ -1,8 +1,8 @@
 """Sinkhorn's iterations and their gradient in one Triton launch, for the cost |i - j|. It follows csrc/sinkhorn.cpp.
 
 One program holds one row in its registers. A number is a pair (m, e) of a float32 and an int32 that stands for m * 2^e:
-float32 logarithms would lose their digits on long videos, and float64 is slow on consumer GPUs. Unless WIDE, float32 has
-range enough by itself: every e is then 0, the compiler removes it, and a scan is a plain running sum.
+float32 logarithms would lose their digits on long videos, and float64 is slow on consumer GPUs. Unless WIDE, float32
+has range enough by itself: every e is then 0, the compiler removes it, and a scan is a plain running sum.
 """
 
 # mypy: disable-error-code="no-untyped-def"

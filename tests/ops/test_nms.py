@@ -116,7 +116,7 @@ def test_matches_actionformer_with_all_cases_shuffled_into_one_batch(nms, shared
 
 
 def group_by_group(rows, method, max_count, per_class):
-    """ActionFormer's order of work: exhaust each group, then sort and cut. Rows are (start, length, score, label, video)."""
+    """Exhausts each group, then sorts and cuts, as ActionFormer does. Rows are (start, length, score, label, video)."""
     kept = []
     ranked = list(enumerate(sorted(rows, key=lambda row: -row[2])))
     for group in {(row[4], row[3] * per_class) for row in rows}:

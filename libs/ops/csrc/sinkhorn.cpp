@@ -68,7 +68,10 @@ struct Kernel {
   std::unique_ptr<Number[]> left = array<Number>(n), right = array<Number>(n);
 
   Kernel(int64_t length, double rate) : n(length) {
-    for (int64_t i = 0; i < n; ++i) set_exp(up[i], rate * i), down[i] = Number(1.0) / up[i];
+    for (int64_t i = 0; i < n; ++i) {
+      set_exp(up[i], rate * i);
+      down[i] = Number(1.0) / up[i];
+    }
   }
 
   Number operator[](int64_t i) const { return left[i] * down[i] + right[i] * up[i]; }
@@ -165,12 +168,16 @@ API sinkhorn(const double* mu, const double* nu, const bool* mask, const double*
              double epsilon, int64_t iterations, int64_t gradients, double* cost, double* error, double* mu_gradient,
              double* nu_gradient) try {
   for (int64_t r = 0, at = 0; r < rows; ++r, at += length) {
-    Row row{{mu + at, nu + at}, {0, 0}, mask + at, spacing[r], cost + r, error + r, {mu_gradient + at, nu_gradient + at}};
+    Row row{{mu + at, nu + at}, {0, 0}, mask + at, spacing[r], cost + r, error + r,
+            {mu_gradient + at, nu_gradient + at}};
     int64_t n = length;
     while (n > 0 && !row.mask[n - 1]) --n;
     bool negative = false;
     for (int64_t i = 0; i < n; ++i) {
-      for (int side = 0; side < 2; ++side) row.masses[side] += row.measures[side][i], negative |= row.measures[side][i] < 0;
+      for (int side = 0; side < 2; ++side) {
+        row.masses[side] += row.measures[side][i];
+        negative |= row.measures[side][i] < 0;
+      }
     }
     if (!negative && (row.masses[0] == 0 || row.masses[1] == 0)) continue;
 
