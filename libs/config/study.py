@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ..errors import TadkitError, some, suggest
 from .loading import SHIPPED, find_config, load_config, validate
-from .schema import Config
+from .schema import Config, Names
 from .section import Section, require
 from .yaml_files import read_yaml
 
@@ -74,7 +74,16 @@ class StudyFile(Section):
     variants: dict[str, Variant] = Field(default={"base": Variant()}, min_length=1)
     baseline: str | None = None  # None: the first variant
     seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field(default=[1, 2, 3], min_length=1)
-    columns: list[str] = Field(default=["mAP"], min_length=1)
+    columns: Names = Field(default=["mAP"], min_length=1)
+
+    @field_validator("datasets", "variants", "baseline", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any) -> Any:
+        require(
+            not any(isinstance(name, bool) for name in (value if isinstance(value, dict) else [value])),
+            "YAML reads on, off, yes and no as true or false. Put such a name in quotes.",
+        )
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -168,11 +177,11 @@ def load_study(
 
 
 def _find_study(name: str | Path) -> Path:
-    folder = SHIPPED / "studies"
-    for path in (Path(name), folder / Path(name).with_suffix(".yaml").name if Path(name).name else folder):
-        if os.path.isfile(path) and (path == Path(name) or str(Path(name).parent) in (".", "studies")):
-            return path
-    shipped = sorted(file.stem for file in folder.glob("*.yaml"))
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("studies/*.yaml"))}
+    if os.path.isfile(name):
+        return Path(name)
+    if path := shipped.get(str(name).removeprefix("studies/").removesuffix(".yaml")):
+        return path
     raise TadkitError(f"{name}: no such study file. Check the path, or name a shipped study: {', '.join(shipped)}.")
 
 
@@ -202,8 +211,9 @@ def _locate(name: str, study: Path) -> Path:
 
 
 def _resolve(data: Path, recipe: Path | None, changes: dict[str, Any]) -> Config:
-    for key in changes.keys() & _OWN_KEYS.keys():
-        raise TadkitError(f"a study sets {key} itself. Use {_OWN_KEYS[key]} instead.")
+    for key, instead in _OWN_KEYS.items():
+        if key in changes:
+            raise TadkitError(f"a study sets {key} itself. Use {instead} instead.")
     if recipe is None:
         return load_config(data, changes)
     # The changes may complete the data's config, but those to the model are meant for the recipe.

@@ -14,8 +14,10 @@ from ...evaluation import Results
 class Column:
     name: str
     heading: str
-    read: Callable[[Any], float | None]  # from a run's `Results`, or from its measurements if `measured`
+    read: Callable[[Any], float | None]  # from a run's `Results`, or from its `Efficiency` if `measured`
     measured: bool = False
+    tiou: float | None = None  # only data sets that are scored at this threshold have the column
+    minor: bool = False  # its differences are left to the CSV file, to keep the table narrow
 
 
 def _percent(value: float | None) -> float | None:
@@ -34,15 +36,15 @@ def _error(kind: str, unit: str) -> Column:
     return Column(kind if unit == "steps" else f"{kind}_{unit}", f"{kind} ({unit})", read)
 
 
-def _at_tiou(tiou: float) -> Column:
+def _at_tiou(tiou: float, *, minor: bool = False) -> Column:
     def read(results: Results) -> float | None:
         return _percent(dict(zip(results.tiou, results.mAP, strict=True)).get(tiou))
 
-    return Column(f"mAP@{tiou:g}", f"mAP@{tiou:g}", read)
+    return Column(f"mAP@{tiou:g}", f"mAP@{tiou:g}", read, tiou=tiou, minor=minor)
 
 
 def _measured(name: str, heading: str, unit: float) -> Column:
-    return Column(name, heading, lambda values: values[name] / unit, measured=True)
+    return Column(name, heading, lambda values: getattr(values, name) / unit, measured=True)
 
 
 _COLUMNS = {
@@ -69,7 +71,7 @@ def study_columns(study: Study) -> list[Column]:
         if name in _COLUMNS:
             columns.append(_COLUMNS[name])
         elif name == "mAP@each":
-            columns += map(_at_tiou, thresholds)
+            columns += (_at_tiou(tiou, minor=len(study.columns) > 1) for tiou in thresholds)
         elif number := re.fullmatch(r"mAP@(\d*\.?\d+)", name):
             if float(number[1]) not in thresholds:
                 raise TadkitError(

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
@@ -14,6 +13,7 @@ from ...config import Config
 from ...errors import TadkitError
 from ...files import atomic_path, check_writable, write_text
 from .identity import Fingerprints
+from .measurements import Efficiency
 from .plan import Run
 from .workers import Busy
 
@@ -49,10 +49,10 @@ class Measuring:
     def __str__(self) -> str:
         return f"efficiency of {self.run.trial}"
 
-    def __call__(self, device: str) -> dict[str, Any]:
+    def __call__(self, device: str) -> Efficiency:
         from ..efficiency import measure
 
-        return measure(self.run.trial.cfg.model_copy(update={"devices": [device]}))._asdict()
+        return measure(self.run.trial.cfg.model_copy(update={"devices": [device]}))
 
 
 def _train(run: Run, cfg: Config) -> Path:

@@ -3,18 +3,15 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ...config.study import Study, Trial
 from ...errors import TadkitError
 from ...evaluation import Results, read_results
 from ...evaluation.results import METRICS
-from ...evaluation.versions import read_versioned
-from ...files import write_json
 from .columns import Column, study_columns
 from .identity import Fingerprints, Place, scoring_place, training_place
+from .measurements import read_measurements, write_measurements
 
-FORMAT_VERSION = 1
 _log = logging.getLogger(__name__)
 
 
@@ -45,9 +42,9 @@ class Plan:
         self.trains = not all(column.measured for column in self.columns)
         self.measures = any(column.measured for column in self.columns)
         self._results: dict[Path, Results] = {}
-        self.measurements: dict[str, dict[str, Any]] = {}  # by the name of the training folder
-        if self.measures and (path := self.file("efficiency.json")).exists():
-            self.measurements = read_versioned(path, FORMAT_VERSION).get("runs", {})
+        stored = read_measurements(self.file("efficiency.json")) if self.measures else {}
+        names = {run.training.folder.name for run in self.runs}
+        self.measurements = {name: values for name, values in stored.items() if name in names}
         self._check_twins()
 
     def file(self, suffix: str) -> Path:
@@ -68,7 +65,7 @@ class Plan:
         return None if source is None else column.read(source)
 
     def save_measurements(self) -> None:
-        write_json(self.file("efficiency.json"), {"format_version": FORMAT_VERSION, "runs": self.measurements})
+        write_measurements(self.file("efficiency.json"), self.measurements)
 
     def _check_twins(self) -> None:
         folders = {(run.trial.dataset, run.trial.variant): run.scoring.folder for run in self.runs}

@@ -44,10 +44,8 @@ class _Values:
     def columns(self, datasets: Sequence[str]) -> list[Column]:
         """Without those that cannot have a value, such as a tIoU that one of the data sets is not scored at."""
         trials = self.plan.study.trials
-        scored = [
-            {f"mAP@{t:g}" for x in trials if x.dataset == name for t in x.cfg.tiou_thresholds} for name in datasets
-        ]
-        return [c for c in self.plan.columns if "@" not in c.name or all(c.name in names for names in scored)]
+        scored = [{t for each in trials if each.dataset == name for t in each.cfg.tiou_thresholds} for name in datasets]
+        return [column for column in self.plan.columns if column.tiou in {None, *set.intersection(*scored)}]
 
 
 def study_tables(plan: Plan) -> list[Table]:
@@ -71,7 +69,7 @@ def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) 
     parts = datasets if len(datasets) > 1 and len(columns) == 1 else []
     header = ["Variant", *["Baseline"] * (len(compared) > 1), *parts, *(column.heading for column in columns), "Seeds"]
     if compared:
-        header += [*(f"Δ {column.heading}" for column in columns), "Pairs"]
+        header += [*(f"Δ {column.heading}" for column in columns if not column.minor), "Pairs"]
     rows = []
     for variant, baseline in baselines.items():
         cells = [values.cell(variant, column, datasets) for column in columns]
@@ -79,7 +77,8 @@ def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) 
         row += [_spread(values.cell(variant, columns[0], [part]).value) for part in parts]
         row += [*(_spread(cell.value) for cell in cells), _counts(cell.value for cell in cells)]
         if baseline:
-            row += [*(_difference(cell.difference) for cell in cells), _counts(cell.difference for cell in cells)]
+            differences = [cell.difference for cell, column in zip(cells, columns, strict=True) if not column.minor]
+            row += [*map(_difference, differences), _counts(differences)]
         rows.append(row + [""] * (len(header) - len(row)))
     note = _note(values.plan, compared) if first else ""
     return Table(f"{values.plan.study.title}: {name}", header, rows, note, 1 + (len(compared) > 1))
@@ -103,7 +102,7 @@ def _note(plan: Plan, compared: Sequence[str]) -> str:
             parts.append(f"Videos skipped for lack of features: {len(skipped)}.")
         if len(results) < len(plan.runs):
             parts.append(f"Incomplete: {len(results)} of {len(plan.runs)} runs have finished.")
-    if hardware := dict.fromkeys(str(each.get("hardware")) for each in plan.measurements.values()):
+    if hardware := dict.fromkeys(each.hardware for each in plan.measurements.values()):
         parts.append(f"Measured on {'; '.join(hardware)}.")
     if study.overrides:
         changes = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in study.overrides.items())
@@ -130,19 +129,8 @@ def _counts(summaries: Iterable[Summary | None]) -> str:
 
 
 def _statistics(values: _Values) -> Table:
-    header = [
-        "dataset",
-        "variant",
-        "column",
-        "seeds",
-        "mean",
-        "deviation",
-        "baseline",
-        "pairs",
-        "difference",
-        "low",
-        "high",
-    ]
+    header = ["dataset", "variant", "column", "seeds", "mean", "deviation"]
+    header += ["baseline", "pairs", "difference", "low", "high"]
     rows = []
     for name, datasets in values.groups:
         columns = values.columns(datasets)

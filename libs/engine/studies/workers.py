@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -132,6 +133,8 @@ def _serve(pipe: Connection, device: str, count: int) -> None:
     with suppress(EOFError, OSError):  # the study has closed its end
         while True:
             pipe.send(_attempt(pipe.recv(), device))
+            if "torch._dynamo" in sys.modules:  # or earlier runs would use up the limit on recompiling
+                torch.compiler.reset()
             if torch.cuda.is_initialized():  # the next run decides what to cache from the free memory
                 gc.collect()
                 torch.cuda.empty_cache()

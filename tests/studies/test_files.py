@@ -1,0 +1,96 @@
+"""Reading study files."""
+
+import pytest
+
+from tadkit.config.study import load_study
+from tadkit.errors import TadkitError
+
+
+def configs(study):
+    return {(trial.dataset, trial.variant): trial.cfg for trial in study.trials}
+
+
+def test_the_more_specific_override_wins(write_study):
+    path = write_study(
+        set={"opt": {"epochs": 2}},
+        datasets={"a": "toy.yaml", "b": {"config": "toy.yaml", "opt.epochs": 3}},
+        variants={"x": None, "y": {"opt.epochs": 4, "datasets": {"b": {"set": {"opt.epochs": 5}}}}},
+    )
+    epochs = {key: cfg.opt.epochs for key, cfg in configs(load_study(path)).items()}
+    assert epochs == {("a", "x"): 2, ("b", "x"): 3, ("a", "y"): 4, ("b", "y"): 5}
+    assert {trial.cfg.opt.epochs for trial in load_study(path, {"opt.epochs": 6}).trials} == {6}
+
+
+def test_one_config_runs_with_three_seeds(folder):
+    (folder / "seeds.yaml").write_text("config: toy.yaml\n")
+    study = load_study("seeds.yaml")
+    assert [trial.cfg.init_rand_seed for trial in study.trials] == [1, 2, 3]
+    assert [trial.cfg.init_rand_seed for trial in load_study("seeds.yaml", seeds=[7]).trials] == [7]
+
+
+def test_baselines(write_study):
+    study = load_study(write_study(variants={"a": {}, "b": {}, "c": {"baseline": "c"}, "d": {"baseline": "c"}}))
+    assert study.baselines == {"a": None, "b": "a", "c": None, "d": "c"}
+    assert study.with_baselines(["d"]) == {"c", "d"}
+    with pytest.raises(TadkitError, match="no variant 'e'"):
+        study.with_baselines(["e"])
+
+
+def test_a_variants_config_gives_the_recipe_and_the_data_set_gives_the_data(write_study):
+    found = configs(load_study(write_study(variants={"own": {}, "other": {"config": "anet_i3d"}})))
+    own, other = found["toy", "own"], found["toy", "other"]
+    assert (other.model.embd_dim, other.loader.batch_size, other.dataset.max_seq_len) == (256, 16, 192)
+    recipe = {"max_seq_len", "force_upsampling"}
+    assert other.dataset.model_dump(exclude=recipe) == own.dataset.model_dump(exclude=recipe)
+    assert (other.dataset_name, other.test_cfg.ext_score_file) == ("thumos", None)
+
+
+def test_data_selects_or_replaces_data_sets(write_study, folder):
+    path = write_study(
+        datasets={"a": {"config": "thumos_i3d", "dataset.json_file": "a.json"}, "b": "anet_i3d"},
+        variants={"x": {"datasets": {"a": {"opt.epochs": 9}}}},
+    )
+    assert load_study(path, data=["b"]).datasets == ["b"]
+    found = configs(load_study(path, data=["a=toy.yaml", "toy.yaml"]))
+    assert {key: cfg.opt.epochs for key, cfg in found.items()} == {("a", "x"): 9, ("toy", "x"): 1}
+    assert found["a", "x"].dataset.json_file == str(folder / "annotations.json")
+    with pytest.raises(TadkitError, match="two data sets are called 'toy'"):
+        load_study(path, data=["toy.yaml", "./toy.yaml"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"seed": [1]}, "unknown key 'seed'. Did you mean 'seeds'?"),
+        ({"variants": {"a": {"basline": "a"}}}, "variants.a: unknown key 'basline'. Did you mean 'baseline'?"),
+        ({"variants": {"a": {}, "b": {"opt.epoch": 2}}}, "b on toy: "),
+        ({"variants": {"a": {}, "b": {"train_cfg.bma.sides": "left"}}}, "train_cfg.bma.sides"),
+        ({"variants": {"a": {"config": "absent.yaml"}}}, "no such config file"),
+        ({"variants": {"a": {"datasets": {"gtea": {}}}}}, "'gtea' is not under datasets"),
+        ({"variants": {False: {}}}, "Put such a name in quotes"),
+        ({"variants": {"a": 3}}, "variants.a"),
+        ({"variants": {"a": {"set": 3}}}, "variants.a.set"),
+        ({"baseline": "bsae"}, "Did you mean 'base'?"),
+        ({"set": {"init_rand_seed": 4}}, "Use seeds instead"),
+        ({"seeds": [1, 1]}, "a seed is repeated"),
+        ({"seeds": 3}, "seeds"),
+        ({"seeds": list(range(10_001))}, "the limit is 10000"),
+        ({"config": None}, "it names no data"),
+        ({"datasets": {"a": {"opt.epochs": 1}}}, "this needs a config"),
+        ({"datasets": {"a": "toy.yaml", "b": "toy.yaml"}}, "would count twice"),
+        ({"datasets": {"a": "toy.yaml", "b": "thumos_i3d"}}, "give --data"),
+        ({"variants": {"a": {}, "b": {"val_split": "tset"}}}, "tset"),
+        ({"columns": ["mAp"]}, "Did you mean 'mAP'?"),
+        ({"columns": ["mAP@0.95"]}, "no data set is scored at tIoU 0.95"),
+    ],
+)
+def test_a_fault_is_named_before_anything_trains(write_study, cli, jobs_done, content, message):
+    status, _, error = cli("study", write_study(**content), "--out", "out", "--devices", "cpu")
+    assert (status, jobs_done) == (1, [])
+    assert message in error
+
+
+@pytest.mark.parametrize(("device", "message"), [("gpu", "unknown device"), ("cuda:99", "no such GPU")])
+def test_wrong_devices(write_study, cli, device, message):
+    status, _, error = cli("study", write_study(), "--devices", device)
+    assert status == 1 and message in error
