@@ -38,6 +38,14 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
     return validate(Config, values, f"{path} with its overrides" if overrides else path)
 
 
+def with_overrides(cfg: Config, overrides: Mapping[str, Any], source: object) -> Config:
+    """`cfg`, which came from `source`, with other values for these dotted keys."""
+    values = cfg.model_dump(mode="json")
+    for key, value in overrides.items():
+        values = _set(values, key, value)
+    return validate(Config, values, f"{source} with its overrides")
+
+
 def find_config(name: str | Path, folder: Path = Path()) -> Path:
     """The file `name` in `folder`, or else the shipped config of that name (`demo`, `studies/sides`)."""
     for path in (folder / name, SHIPPED / name, SHIPPED / f"{name}.yaml"):

@@ -65,10 +65,12 @@ class Predictor:
         settings: TestConfig | None = None,
         suppress: Callable[[Scored, TestConfig], Scored] | None = None,
         progress: bool = False,
+        shared: bool = True,
     ) -> Detections:
-        """By video and then by falling score. In a job of several processes, each takes a share and gets the whole."""
+        """By video and then by falling score. If `shared`, each process of a job takes a part, and gets all."""
         settings, suppress = settings or self.cfg.test_cfg, suppress or nms
-        order = sorted(range(len(videos)), key=lambda n: -videos[n].length)[rank() :: world_size()]
+        order = sorted(range(len(videos)), key=lambda n: -videos[n].length)
+        order = order[rank() :: world_size()] if shared else order
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]
         bar = tqdm(total=len(order), unit="video", leave=False, disable=None if progress and not rank() else True)
         with bar, explained_memory_errors("Free the device, or set devices=cpu."), torch.inference_mode():
@@ -76,7 +78,7 @@ class Predictor:
                 found = found.where(found.bounds.diff(dim=1)[:, 0] > settings.duration_thresh)
                 parts.append([column.cpu().numpy() for column in suppress(found, settings)[:4]])
                 bar.update(count)
-        parts = [part for share in gather(parts) for part in share]
+        parts = [part for share in gather(parts) for part in share] if shared else parts
         bounds, scores, labels, index = (np.concatenate(column) for column in zip(*parts, strict=True))
         found_all = Detections(tuple(ids), self.classes, index, bounds, scores, labels)[
             np.argsort(index, kind="stable")
