@@ -152,7 +152,7 @@ def _npy_stream(
 
 
 def _open_npy(path: str, origin: int = 0) -> StoredArray:
-    return _npy_stream(path, functools.partial(open, path, "rb"), origin, os.path.getsize(path))
+    return _npy_stream(path, lambda: open(path, "rb"), origin, os.path.getsize(path))
 
 
 def _open_npz(path: str) -> StoredArray:

@@ -107,7 +107,9 @@ def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
                 f"{ends[n]:g} s in {owners[n]} ({durations[n]:.5g} s long). {remedy}"
             )
         else:
-            found.count(f"Segments that {what}", list(owners[odd]), "They are not trained on." * dataset.training)
+            found.count(
+                f"Segments that {what}", list(owners[odd]), "They are not trained on. " * dataset.training + remedy
+            )
     # Without durations, this is the only sign of a stride that is stated too large.
     reached = float((ends / durations).max())
     if reached < 0.6 and np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):

@@ -23,9 +23,9 @@ class Naming:
 
 def discover_naming(folder: Path, ids: Sequence[str]) -> Naming:
     """The prefix and the ending that most of these videos' feature files have, as in `v_<id>_rgb.npy`."""
-    if folder.is_dir():
+    if is_folder := folder.is_dir():
         names = [name for name in sorted(os.listdir(folder)) if name.lower().endswith(FEATURE_SUFFIXES)]
-        names = [name for name in names if name[0] != "." and not any(mark in name for mark in _NOT_FEATURES)]
+        names = [name for name in names if not name.startswith(".")]
     else:
         with open_hdf5(folder) as file:
             names = list(file)
@@ -36,7 +36,8 @@ def discover_naming(folder: Path, ids: Sequence[str]) -> Naming:
         for name, lower in zip(composed, lowered, strict=True):
             if (start := lower.find(key)) >= 0:
                 prefix, ending = name[:start], name[start + len(key) :]
-                if not prefix[-1:].isalnum() and not ending[:1].isalnum() and bool(ending) == folder.is_dir():
+                whole = not prefix[-1:].isalnum() and not ending[:1].isalnum()
+                if whole and bool(ending) == is_folder and not ending.startswith(_NOT_FEATURES):
                     votes[prefix, ending] += 1
     if not votes:
         raise TadkitError(

@@ -1,14 +1,11 @@
 """Deciding which videos are trained on and which are held out."""
 
-import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from ..errors import TadkitError, some
 from ..structures import Annotations
-
-log = logging.getLogger(__name__)
 
 _TRAINING = ("training", "train")
 _VALIDATION = ("validation", "val", "valid", "dev")
@@ -22,12 +19,20 @@ class Split:
     training: list[str]  # subsets
     validation: list[str]
     on_test: bool = False  # the held-out videos are a test set, so nothing may be chosen on them
+    drawn: Sequence[str] = ()  # the held-out videos, unless the file named them
 
 
 def choose_split(
-    annotations: Annotations, groups: Mapping[str, set[str]] | None = None, share: float = 0.2, seed: int = 0
+    annotations: Annotations,
+    groups: Mapping[str, set[str]] | None = None,
+    share: float = 0.2,
+    seed: int = 0,
+    absent: Set[str] = frozenset(),
 ) -> Split:
-    """The file's own subsets if it has them. Otherwise `share` of the videos, or of their `groups`, is held out."""
+    """The file's own subsets if it has them. Otherwise `share` of the videos, or of their `groups`, is held out.
+
+    Videos that are `absent`, having no features, are not drawn: they would only lower the score.
+    """
     path, videos = annotations.path, annotations.videos.values()
     subsets = {video.subset for video in videos}
     if "" in subsets and len(subsets) > 1:
@@ -49,12 +54,15 @@ def choose_split(
         raise TadkitError(f"{path}: all its videos are test videos. Add the annotations of the training videos.")
 
     pool = sorted(video.id for video in videos if video.subset not in test)
-    held_out = _hold_out(annotations, _units(annotations, pool, groups), share, random.Random(seed))
+    held_out = _hold_out(
+        annotations, _units(annotations, [key for key in pool if key not in absent], groups), share, random.Random(seed)
+    )
     assigned = {
         key: replace(annotations.videos[key], subset="validation" if key in held_out else "training") for key in pool
     }
-    log.info(f"Held out {len(held_out)} of {len(pool)} videos for validation (seed {seed}): {some(sorted(held_out))}.")
-    return Split(replace(annotations, videos=annotations.videos | assigned), ["training"], ["validation"])
+    return Split(
+        replace(annotations, videos=annotations.videos | assigned), ["training"], ["validation"], drawn=sorted(held_out)
+    )
 
 
 def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None) -> list[list[str]]:

@@ -128,7 +128,7 @@ def _extractor_keys(made: ExtractorConfig) -> dict[str, Any]:
 
 def _agree(first: dict[str, Any], second: dict[str, Any], first_name: str, second_name: str) -> None:
     shared = [key for key in first if key in second]
-    if lines := differences(*({key: each[key] for key in shared} for each in (first, second))):
+    if lines := differences({key: first[key] for key in shared}, {key: second[key] for key in shared}):
         raise TadkitError(
             f"The feature settings differ, {first_name} -> {second_name}: {'; '.join(lines)}. Use the same settings."
         )

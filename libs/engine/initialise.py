@@ -14,7 +14,8 @@ from ..datasets.annotations import ReadOptions, collect_annotations, write_annot
 from ..datasets.classes import relabelled, used_classes
 from ..datasets.problems import refuse
 from ..datasets.splits import Split, choose_split
-from ..errors import TadkitError
+from ..datasets.store import FeatureStore
+from ..errors import TadkitError, some
 from ..files import write_text
 from ..structures import Annotations
 from ..video import read_manifest
@@ -56,12 +57,16 @@ def initialise(request: Request) -> Report:
         videos = match_videos(found, request.videos, request.skip_missing)
     else:
         files = file_keys(found, folders)
-    # The split comes before the extraction, so that a fault in the annotations shows before the long wait.
-    split = _split(found.finish(), found.groups if request.reading.group_column else None, request)
+    annotations, groups = found.finish(), found.groups if request.reading.group_column else None
     if videos:
+        _split(annotations, groups, request, set())  # so that a fault in the annotations shows before the long wait
         folders = [out / FEATURES]
         extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
         files = file_keys(found, folders)
+    store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
+    absent = set(filter(store.missing, annotations.videos)) if request.skip_missing else set()
+    if (split := _split(annotations, groups, request, absent)).drawn:
+        log.info(f"Held out for validation (seed {request.seed}): {some(split.drawn)}.")
     annotations = _with_durations(split.annotations, folders[0])
 
     values: dict[str, Any] = {
@@ -115,10 +120,10 @@ def _checkpoint(request: Request) -> tuple[Path | None, Config | None]:
     return checkpoint.path.resolve(), config
 
 
-def _split(annotations: Annotations, groups: dict[str, set[str]] | None, request: Request) -> Split:
+def _split(annotations: Annotations, groups: dict[str, set[str]] | None, request: Request, absent: set[str]) -> Split:
     if not (classes := used_classes(annotations)):
         raise TadkitError(f"{annotations.path}: no video has a segment. Add rows with a start, an end and a label.")
-    return choose_split(relabelled(annotations, classes), groups, request.val_share, request.seed)
+    return choose_split(relabelled(annotations, classes), groups, request.val_share, request.seed, absent)
 
 
 def _with_durations(annotations: Annotations, folder: Path) -> Annotations:

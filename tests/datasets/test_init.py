@@ -190,6 +190,14 @@ def test_typed_names_find_their_files_and_labels_stay_text(init):
     assert len(read_annotations("mine/annotations.json").videos["clip3"].segments) == len(labels) + 1
 
 
+def test_skipped_videos_are_not_held_out(init, tmp_path):
+    make()
+    for n in range(2, 10):
+        (tmp_path / f"feats/clip{n}.npy").unlink()
+    assert init(*GRID, "--skip-missing")[0] == 0
+    assert held_out() in ({"clip0"}, {"clip1"})
+
+
 def test_missing_videos_are_named_before_any_extraction(cli, tmp_path):
     make(3)
     (tmp_path / "clips").mkdir()

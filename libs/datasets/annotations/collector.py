@@ -134,9 +134,9 @@ class Collector:
             raise TadkitError(f"{self.path}: over the limit of {MAX_CLASSES} classes. Are the labels free text?")
         videos = {}
         for key, entry in self._entries.items():
-            labels = np.array([index[name] for name in entry.labels], np.int64)
+            facts, labels = entry.facts, np.array([index[name] for name in entry.labels], np.int64)
             segments = Segments(np.array(entry.bounds, np.float64).reshape(-1, 2), labels)
-            videos[key] = Video(key, segments=segments, **{"subset": ""} | entry.facts)
+            videos[key] = Video(key, facts.get("subset", ""), segments, facts.get("duration"), facts.get("fps"))
         return Annotations(videos, tuple(classes), self.path)
 
 

@@ -4,13 +4,13 @@ import logging
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import TadkitError, some
-from ...tables import Table, find_table, no_header
+from ...tables import Columns, Table, find_table, no_header
 from .collector import Collector, as_number, at, split_name
 
 log = logging.getLogger(__name__)
@@ -42,14 +42,14 @@ _CHARADES = ["id", "length", "actions"]
 def read_spreadsheet(found: Collector, path: Path, text: str) -> None:
     label, group = found.options.label_column, found.options.group_column
     plain = _PLAIN if label is None else {**{name: _PLAIN[name] for name in ("video", "start", "end")}, label: []}
-    layouts = [
+    layouts: list[tuple[Callable[[Collector, Table], Iterator[tuple[int, str]]], Columns, Columns]] = [
         (_read_boris, _BORIS, dict.fromkeys(_BORIS_OPTIONAL, ())),
         (_read_plain, plain, _PLAIN_OPTIONAL),
         (_read_epic, dict.fromkeys(_EPIC, ()), {"verb_class": (), "noun_class": ()}),
         (_read_charades, dict.fromkeys(_CHARADES, ()), {}),
     ]
     for read, required, optional in layouts:
-        table = find_table(path, text, required, {name: () for name in (label, group) if name} | optional)
+        table = find_table(path, text, required, {**{name: () for name in (label, group) if name}, **optional})
         if table is not None:
             if lacking := [name for name in (label, group) if name and name not in table]:
                 raise TadkitError(f"{path}: has no column '{lacking[0]}'. Check its spelling.")
