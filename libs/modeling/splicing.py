@@ -1,4 +1,4 @@
-"""The edited clips of AFSD's boundary contrastive loss: an action is cut in two, and background is moved into the cut."""
+"""The edits of AFSD's boundary contrastive loss: an action is cut in two, and background is moved into the cut."""
 
 from typing import NamedTuple
 

@@ -1,0 +1,4 @@
+base: anet_i3d_tridet.yaml
+train_cfg:
+  bma:
+    enabled: true

@@ -1,0 +1,4 @@
+base: thumos_i3d_fcos.yaml
+train_cfg:
+  bma:
+    enabled: true
