@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 
 class Encoder(nn.Module):
@@ -64,8 +63,7 @@ class VideoEncoder(Encoder):
         return ((torch.arange(self.frames) + 0.5) * window / self.frames).long()
 
     def rows(self, windows: Tensor) -> Tensor:
-        rows = self.call(windows).float()
-        return F.layer_norm(rows, rows.shape[1:])  # models differ widely in the scale of their outputs
+        return self.call(windows)
 
 
 def as_map(features: Tensor) -> Tensor:

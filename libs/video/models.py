@@ -1,16 +1,18 @@
 """Loading timm and transformers models as encoders. No code in a model's files is run."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError, some
-from .encoders import Encoder, ImageEncoder, VideoEncoder
+from .encoders import Encoder, ImageEncoder, VideoEncoder, as_map, describe_motion
 from .model_files import clip_frames, read_model_config, read_model_file
 
 log = logging.getLogger(__name__)
@@ -48,10 +50,12 @@ def _from_transformers(model: str, config: dict[str, Any], window: int) -> Encod
 
     def call(clips: Tensor) -> Tensor:
         if config["model_type"] == "xclip":
-            return network.get_video_features(clips).pooler_output
-        if config["model_type"] == "vjepa2":
-            return network(clips, skip_predictor=True).last_hidden_state.mean(1)
-        return network(clips).last_hidden_state.mean(1)
+            # X-CLIP's own embedding hardly depends on the direction of a movement, but its patch tokens do.
+            output = network.get_video_features(clips)
+            maps = as_map(_standardised(output.last_hidden_state)).unflatten(0, clips.shape[:2])
+            return torch.cat([_standardised(output.pooler_output), describe_motion(maps)], dim=1)
+        options = {"skip_predictor": True} if config["model_type"] == "vjepa2" else {}
+        return _standardised(network(clips, **options).last_hidden_state.mean(1))
 
     encoder = VideoEncoder(network, call, *inputs)
     # V-JEPA 2 takes any number of pairs of frames; the others have a position embedding of fixed length.
@@ -59,8 +63,12 @@ def _from_transformers(model: str, config: dict[str, Any], window: int) -> Encod
     return encoder
 
 
+def _standardised(features: Tensor) -> Tensor:
+    """Models differ widely in the scale of their outputs."""
+    return torch.nn.functional.layer_norm(features.float(), features.shape[-1:])
+
+
 def _load_network(model: str, config: dict[str, Any]) -> Any:
-    import torch
     import transformers
 
     if "auto_map" in config and config.get("model_type") not in transformers.CONFIG_MAPPING:
@@ -103,10 +111,14 @@ def _input_format(model: str, config: dict[str, Any]) -> tuple[int, Any, Any]:
 
 @contextmanager
 def _quiet(logs: Any) -> Iterator[None]:
-    """Hides transformers' table of unused weights, such as a classifier's."""
-    level = logs.get_verbosity()
+    """Hides transformers' table of unused weights, such as a classifier's, and keeps its bars out of log files."""
+    level, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    if not sys.stderr.isatty():
+        logs.disable_progress_bar()
     logs.set_verbosity_error()
     try:
         yield
     finally:
         logs.set_verbosity(level)
+        if bars and not logs.is_progress_bar_enabled():
+            logs.enable_progress_bar()

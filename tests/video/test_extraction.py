@@ -1,0 +1,139 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from rendering import render_video, scene, write_video
+
+from tadkit.errors import TadkitError
+from tadkit.structures import TimeGrid
+from tadkit.video import Extractor, extract_videos, find_videos, read_manifest, resolve_settings
+
+TINY = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """The folder of a small, untrained image model."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("model")
+    model = timm.create_model("test_resnet", pretrained_cfg_overlay={"input_size": (3, 64, 64)})
+    timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        (np.arange(30) / 10, {}),
+        (np.arange(180) / 60, {"rotation": 90}),
+        (np.concatenate([np.arange(60) / 60, 1 + np.arange(10) / 5]), {"start": 5}),
+    ],
+)
+@pytest.mark.parametrize(("window", "stride"), [(4, 2), (7, 1), (1, 3)])
+def test_an_event_lands_in_the_row_of_its_time(tmp_path, tiny, times, options, window, stride):
+    path = write_video(tmp_path / "a.mp4", scene([(1, 2, "yellow")]), times, 3, **options)
+    features, duration = Extractor(resolve_settings(tiny, 8, window, stride))(path)
+    assert len(features) == (24 - window) // stride + 1
+    appearance = features[:, : features.shape[1] // 5]
+    change = np.linalg.norm(appearance - appearance[0], axis=1)
+    rows = np.flatnonzero(change > change.max() / 2)[[0, -1]]
+    grid = TimeGrid(8, stride, window, duration)
+    assert grid.to_seconds(rows) == pytest.approx([1, 2], abs=grid.step_seconds + 1e-6)
+
+
+def test_the_light_model_sees_the_direction_of_motion(tmp_path):
+    extractor = Extractor(resolve_settings("resnet18", fps=4))
+    right, left, right_again = (
+        extractor(render_video(tmp_path / f"{seed}.mp4", 1, [(0, 1, label)], seed=seed))[0].reshape(5, 512)[3].sum()
+        for seed, label in enumerate(["right", "left", "right"])
+    )
+    assert right * left < 0 < right * right_again
+
+
+@pytest.mark.parametrize("kind", ["VideoMAE", "VJEPA2", "XCLIP", "ViT"])
+def test_transformers_models(tmp_path, kind):
+    import transformers
+
+    vision = TINY | {"image_size": 32, "intermediate_size": 48}
+    text = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    mit = {"num_frames": 4, "mit_hidden_size": 16, "mit_intermediate_size": 16}
+    config, width = {
+        "VideoMAE": (vision | {"num_frames": 4}, 48),
+        "VJEPA2": (vision | {"crop_size": 32, "pred_num_hidden_layers": 1}, 48),
+        "XCLIP": ({"vision_config": vision | mit, "text_config": text, "projection_dim": 16}, 16 + 4 * 48),
+        "ViT": (vision, 5 * 48),
+    }[kind]
+    getattr(transformers, f"{kind}Model")(getattr(transformers, f"{kind}Config")(**config)).save_pretrained(tmp_path)
+    extractor = Extractor(resolve_settings(str(tmp_path), 8, 8, 2))
+    path = render_video(tmp_path / "a.mp4", 4, [(1, 3, "right")])
+    features, _ = extractor(path)
+    assert features.shape == (13, width) and not np.allclose(features[0], features[6], atol=1e-3)
+    extractor.batch = 3
+    np.testing.assert_allclose(extractor(path)[0], features, atol=1e-2)
+    assert extractor(render_video(tmp_path / "short.mp4", 0.04, fps=25))[0].shape == (1, width)
+
+
+def test_code_in_a_model_is_not_run(tmp_path):
+    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config", "AutoModel": "mine.Model"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(TadkitError, match="its own code"):
+        Extractor(resolve_settings(str(tmp_path)))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_broken_video_is_named_and_other_settings_are_refused(tmp_path, tiny, cli):
+    clips, out = tmp_path / "clips", tmp_path / "out"
+    render_video(clips / "day" / "long.MP4", 5, [(1, 2, "red")])
+    render_video(clips / "short.mp4", 0.1)
+    (clips / "broken.mp4").touch()
+    (clips / "._short.mp4").touch()
+    status, _, errors = cli("extract", clips, "--out", out, "--model", tiny)
+    assert status == 1 and "broken.mp4: this is not a whole video" in errors
+    assert {key: video.rows for key, video in read_manifest(out).videos.items()} == {"long": 19, "short": 1}
+    expected, _ = Extractor(resolve_settings(tiny))(clips / "day" / "long.MP4")
+    np.testing.assert_array_equal(np.load(out / "long.npy"), expected)
+    status, _, errors = cli("extract", clips, "--out", out, "--model", tiny, "--stride", 3)
+    assert status == 1 and "--stride 2" in errors and "--stride 3" in errors
+
+
+def test_only_new_and_changed_videos_are_extracted(tmp_path, tiny):
+    settings, out = resolve_settings(tiny), tmp_path / "out"
+    for name in "abc":
+        render_video(tmp_path / "old" / f"{name}.mp4", 1)
+    extract_videos([tmp_path / "old"], out, settings)
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    render_video(tmp_path / "new" / "b.mp4", 2)
+    (out / "c.npy").unlink()
+    result = extract_videos([tmp_path / "new"], out, settings)
+    assert result.skipped == ["a"] and [len(np.load(out / f"{name}.npy")) for name in "abc"] == [3, 7, 3]
+    namesake = render_video(tmp_path / "other" / "a.mp4", 2)
+    assert "belongs to" in extract_videos([namesake], out, settings).failures["a"]
+    with pytest.raises(TadkitError, match="both have the id"):
+        find_videos([tmp_path / "new", namesake])
+
+
+def test_foreign_folders_are_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones(3))
+    with pytest.raises(TadkitError, match="unknown settings"):
+        extract_videos([render_video(tmp_path / "a.mp4", 1)], tmp_path, resolve_settings())
+    (tmp_path / "features.json").write_text('{"format_version": 2}')
+    with pytest.raises(TadkitError, match="newer"):
+        read_manifest(tmp_path)
+
+
+def test_without_the_extra_the_install_command_is_shown(monkeypatch):
+    monkeypatch.setattr("tadkit.video.extra.find_spec", lambda name: None)
+    with pytest.raises(TadkitError, match=r"pip install .*\[video\]"):
+        Extractor(resolve_settings())
+
+
+@pytest.mark.gpu
+def test_the_gpu_agrees_with_the_cpu(tmp_path):
+    path = render_video(tmp_path / "a.mp4", 2, [(0, 2, "right")])
+    cpu, gpu = (Extractor(resolve_settings("resnet18"), device)(path)[0] for device in ("cpu", "cuda"))
+    assert np.linalg.norm(cpu - gpu) < 0.02 * np.linalg.norm(cpu)
