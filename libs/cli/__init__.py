@@ -6,6 +6,7 @@ imports what it needs inside `run`, so that help and config errors appear before
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -17,6 +18,8 @@ from ..errors import TadkitError
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels and tables hold characters that a pipe may not take
     log, handler = logging.getLogger("tadkit"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)

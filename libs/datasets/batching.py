@@ -20,7 +20,8 @@ from ..structures import Clip
 from .dataset import VideoDataset
 from .features import VideoFeatures
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 _SIZES = 16  # a training batch has one of this many sizes, so that kernels and CUDA graphs are reused
 _CPU_CACHE_BYTES = 2**31
 

@@ -28,13 +28,13 @@ SOURCES = Path(__file__).parent / "csrc"
 
 @functools.cache
 def cpu_library() -> ctypes.CDLL | None:
-    """NMS and Sinkhorn for the CPU; None, after a notice, if they cannot be built."""
+    """NMS for the CPU; None, after a notice, if it cannot be built."""
     try:
-        return load(["nms.cpp", "sinkhorn.cpp"])
+        return load(["nms.cpp"])
     except Exception as error:  # a missing or broken toolchain fails in many ways
         log.warning(
-            "NMS and BMA on the CPU use their slower PyTorch versions, because the C++ ones could not be built "
-            f"({cause(error)}). To get those, install a C++ compiler such as g++."
+            "NMS on the CPU uses its slower PyTorch version, because the C++ one could not be built "
+            f"({cause(error)}). To get that, install a C++ compiler such as g++."
         )
         return None
 

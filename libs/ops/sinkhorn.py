@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import TadkitError
-from . import sinkhorn_native, sinkhorn_plain
+from . import sinkhorn_gpu, sinkhorn_plain
+from .sinkhorn_geometry import make_kernel
 
 MAX_DENSE_STEPS = 4096
 
@@ -52,7 +53,7 @@ def sinkhorn_transport(
     """`sinkhorn_cost` for C[i, j] = (spacing |i - j|)^power, with the error that the iterations leave.
 
     A power other than 1 takes O(T^2) time and memory. `span` is a promise that no two steps inside the mask are further
-    apart than that, in the unit of `spacing`. A small one allows cheaper arithmetic for such powers and on a GPU.
+    apart than that, in the unit of `spacing`. A small one allows cheaper arithmetic, for measures of equal mass.
     """
     mu, nu, mask, spacing = _prepare(mu, nu, mask, spacing, epsilon, iterations, power)
     gradients = torch.is_grad_enabled() and (mu.requires_grad or nu.requires_grad)
@@ -78,12 +79,12 @@ def sinkhorn_plan(
     """
     mu, nu, mask, spacings = _prepare(mu[None], nu[None], None, spacing, epsilon, iterations, power)
     length = mu.shape[1]
-    kernel = sinkhorn_plain.make_kernel(spacings, length, epsilon, power, span)
+    kernel = make_kernel(spacings, mask, epsilon, power, span)
     u, v = sinkhorn_plain.iterate(kernel, mu, nu, mask, iterations)[-2:]
     cells = torch.arange(length, device=mu.device) // cell
     columns = []
     for target in range(math.ceil(length / cell)):
-        sent = (u + kernel.apply(v.masked_fill(cells != target, -math.inf))).exp()
+        sent = kernel.flow(u, v, (cells == target).double().expand_as(v))
         columns.append(F.pad(sent, (0, -length % cell)).view(-1, cell).sum(-1))
     return torch.stack(columns, 1).to(mu.dtype)
 
@@ -134,9 +135,9 @@ def _solve(
     gradients: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     mu, nu, mask, spacing = mu.contiguous(), nu.contiguous(), mask.contiguous(), spacing.contiguous()
-    if power == 1 and (solution := sinkhorn_native.solve(mu, nu, mask, spacing, epsilon, iterations, span, gradients)):
+    if power == 1 and (solution := sinkhorn_gpu.solve(mu, nu, mask, spacing, epsilon, iterations, span)):
         return (*solution,)
-    kernel = sinkhorn_plain.make_kernel(spacing, mu.shape[1], epsilon, power, span)
+    kernel = make_kernel(spacing, mask, epsilon, power, span)
     return (*sinkhorn_plain.solve(kernel, mu, nu, mask, iterations, gradients),)
 
 

@@ -5,15 +5,7 @@ import pytest
 import torch
 
 from tadkit.errors import TadkitError
-from tadkit.ops import native, sinkhorn_cost, sinkhorn_plan, sinkhorn_transport, wasserstein_cost
-
-
-@pytest.fixture(params=["plain", "compiled"])
-def solver(request, monkeypatch):
-    if request.param == "plain":
-        monkeypatch.setattr(native, "cpu_library", lambda: None)
-    elif native.cpu_library() is None:
-        pytest.skip("needs a C++ compiler")
+from tadkit.ops import sinkhorn_cost, sinkhorn_plan, sinkhorn_transport, wasserstein_cost
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +37,7 @@ def dense_plan(mu, nu, cost, epsilon, iterations):
 
 @pytest.mark.filterwarnings("ignore:Sinkhorn did not converge", "ignore:divide by zero")
 @pytest.mark.parametrize(("spacing", "iterations"), [(1 / 60, 20), (1.0, 20), (0.16, 1), (0.17, 50)])
-def test_value_matches_pot(solver, ot, spacing, iterations):
+def test_value_matches_pot(ot, spacing, iterations):
     mu, nu = measures(2, 60, zeros=0.3)
     found = sinkhorn_cost(mu, nu, epsilon=0.05, iterations=iterations, spacing=spacing)
     cost = costs(60, spacing).numpy()
@@ -56,10 +48,18 @@ def test_value_matches_pot(solver, ot, spacing, iterations):
 
 @pytest.mark.parametrize(
     ("spacing", "power", "span"),
-    [(0.02, 1, math.inf), (0.199, 1, math.inf), (1, 1, math.inf), (0.02, 2, 1), (0.02, 0.5, 1), (1, 2, math.inf)],
+    [
+        (0.02, 1, math.inf),
+        (0.02, 1, 1),
+        (0.199, 1, 10),
+        (1, 1, math.inf),
+        (0.02, 2, 1),
+        (0.02, 0.5, 1),
+        (1, 2, math.inf),
+    ],
 )
 @pytest.mark.parametrize("mass", [1, 1e-9])
-def test_value_error_and_gradients_match_a_dense_solver(solver, spacing, power, span, mass):
+def test_value_error_and_gradients_match_a_dense_solver(spacing, power, span, mass):
     mu, nu = measures(1, 50)
     mu, nu = (mass * mu).requires_grad_(), (3 * nu).requires_grad_()
     found = sinkhorn_transport(mu, nu, epsilon=0.05, iterations=20, spacing=spacing, power=power, span=span)
@@ -73,7 +73,7 @@ def test_value_error_and_gradients_match_a_dense_solver(solver, spacing, power, 
 
 
 @pytest.mark.parametrize("spacing", [0.02, 2.0])
-def test_gradcheck(solver, spacing):
+def test_gradcheck(spacing):
     inputs = [(measure + 0.01).requires_grad_() for measure in measures(2, 7)]
     assert torch.autograd.gradcheck(
         lambda *both: sinkhorn_cost(*both, epsilon=0.05, iterations=3, spacing=spacing), inputs
@@ -81,7 +81,7 @@ def test_gradcheck(solver, spacing):
 
 
 @pytest.mark.parametrize("spacing", [0.02, 1.0])
-def test_zeros_get_no_gradient_and_leave_the_others_right(solver, spacing):
+def test_zeros_get_no_gradient_and_leave_the_others_right(spacing):
     mu, nu = (measure.requires_grad_() for measure in measures(1, 40, zeros=0.6))
     found = torch.autograd.grad(sinkhorn_cost(mu, nu, epsilon=0.05, iterations=20, spacing=spacing), (mu, nu))
     cost = costs(40, spacing)
@@ -90,21 +90,24 @@ def test_zeros_get_no_gradient_and_leave_the_others_right(solver, spacing):
         torch.testing.assert_close(ours, torch.where(measure > 0, theirs, 0), rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("span", [8, math.inf])
 @pytest.mark.parametrize("power", [1, 2])
-def test_each_row_has_its_own_mask_and_spacing(solver, power):
+def test_each_row_has_its_own_mask_and_spacing(power, span):
     mu, nu = measures(3, 40)
     ranges, spacing = [slice(0, 40), slice(0, 9), slice(25, 33)], torch.tensor([0.025, 1.0, 0.125])
     mask = torch.zeros(3, 40, dtype=torch.bool)
     for row, steps in enumerate(ranges):
         mask[row, steps] = True
     settings = {"epsilon": 0.05, "iterations": 5, "power": power}
-    found = sinkhorn_transport(mu.masked_fill(~mask, math.nan), nu, spacing=spacing, mask=mask, **settings).cost
+    found = sinkhorn_transport(
+        mu.masked_fill(~mask, math.nan), nu, spacing=spacing, mask=mask, span=span, **settings
+    ).cost
     for row, steps in enumerate(ranges):
         alone = sinkhorn_transport(mu[None, row, steps], nu[None, row, steps], spacing=spacing[row], **settings).cost
         torch.testing.assert_close(found[row], alone[0])
 
 
-def test_a_row_without_mass_costs_nothing_and_a_broken_one_shows(solver):
+def test_a_row_without_mass_costs_nothing_and_a_broken_one_shows():
     mu, nu = (measure.float() for measure in measures(5, 8))
     mu[0], nu[1], mu[2, 3], mu[3, 3] = 0, 0, math.nan, -0.1
     cost = sinkhorn_cost(mu.requires_grad_(), nu, epsilon=0.05, iterations=4)
@@ -114,7 +117,7 @@ def test_a_row_without_mass_costs_nothing_and_a_broken_one_shows(solver):
 
 
 @pytest.mark.parametrize("spacing", [1.0, 1e-5])
-def test_a_hundred_thousand_steps_keep_their_precision(solver, spacing):
+def test_a_hundred_thousand_steps_keep_their_precision(spacing):
     mu, nu = torch.zeros(2, 1, 100_000)
     mu[0, 10], mu[0, 30_010], nu[0, 99_990] = 0.25, 0.75, 1
     cost = sinkhorn_cost(mu.requires_grad_(), nu, epsilon=0.05, iterations=2, spacing=spacing)
@@ -123,7 +126,7 @@ def test_a_hundred_thousand_steps_keep_their_precision(solver, spacing):
     assert mu.grad[0, [10, 30_010]].tolist() == pytest.approx([22_500 * spacing, -7_500 * spacing], rel=1e-5)
 
 
-def test_half_precision_and_strided_input_is_solved_in_float32(solver):
+def test_half_precision_and_strided_input_is_solved_in_float32():
     mu, nu = (measure.bfloat16().T for measure in measures(20, 3))
     found = sinkhorn_cost(mu, nu, epsilon=0.05, iterations=5)
     expected = sinkhorn_cost(mu.double().contiguous(), nu.double().contiguous(), epsilon=0.05, iterations=5)

@@ -9,7 +9,8 @@ import sys
 import pytest
 import torch
 
-from tadkit.ops import sinkhorn_native, sinkhorn_plain, sinkhorn_transport
+from tadkit.ops import sinkhorn_gpu, sinkhorn_plain, sinkhorn_transport
+from tadkit.ops.sinkhorn_geometry import LogScan
 
 triton = pytest.importorskip("triton")
 
@@ -25,9 +26,9 @@ def compare_with_plain(device, length, block, iterations, wide):
     mask[2, :-9] = mask[2, -3:] = mask[4] = False
     mu, nu = mu * mask, nu * mask
     nu[3], mu[5, 1], mu[6, 1] = 0, math.nan, -1
-    spacing = (1 if wide else sinkhorn_native.MAX_FLOAT32_RANGE * 0.05 / mask.sum(-1).clamp(min=1)) * torch.ones(7)
+    spacing = (1 if wide else sinkhorn_gpu.MAX_FLOAT32_RANGE * 0.05 / mask.sum(-1).clamp(min=1)) * torch.ones(7)
     spacing = spacing.double()
-    kernel = sinkhorn_plain.ScanKernel(spacing, length, 0.05)
+    kernel = LogScan(spacing, length, 0.05)
     expected = sinkhorn_plain.solve(kernel, mu, nu, mask, iterations, True)
     inputs = (part.to(device) for part in (mu, nu, mask, spacing))
     found = [part.cpu() for part in sinkhorn_triton.solve(*inputs, 0.05, iterations, block, wide)]
@@ -72,11 +73,11 @@ def test_kernel_compiles_for_an_rtx_3090(wide):
 
 
 def test_a_wrong_kernel_is_refused_with_one_notice(monkeypatch, caplog):
-    monkeypatch.setattr(sinkhorn_native, "_verdicts", {})
+    monkeypatch.setattr(sinkhorn_gpu, "_verdicts", {})
     monkeypatch.setattr(sinkhorn_triton, "solve", lambda mu, *_: sinkhorn_plain.Solution.zeros(mu))
     state = torch.get_rng_state()
     with caplog.at_level(logging.WARNING, "tadkit"):
-        assert not any(sinkhorn_native.triton_works(torch.device("cpu"), 512, False) for _ in range(2))
+        assert not any(sinkhorn_gpu.triton_works(torch.device("cpu"), 512, False) for _ in range(2))
     assert len(caplog.records) == 1 and "cost is off" in caplog.text
     assert torch.equal(state, torch.get_rng_state())
 
@@ -85,7 +86,7 @@ def test_a_wrong_kernel_is_refused_with_one_notice(monkeypatch, caplog):
 @pytest.mark.parametrize(("length", "block"), [(190, 512), (2304, 4096), (8192, 8192)])
 @pytest.mark.parametrize("wide", [False, True])
 def test_kernel_matches_the_plain_solver_on_a_gpu(length, block, wide):
-    assert sinkhorn_native.triton_works(torch.device("cuda", 0), block, wide)
+    assert sinkhorn_gpu.triton_works(torch.device("cuda", 0), block, wide)
     compare_with_plain("cuda", length, block, 20, wide)
 
 
@@ -100,4 +101,4 @@ def test_a_gpu_gives_the_cost_of_the_cpu(length):
 if __name__ == "__main__":
     compare_with_plain("cpu", 2304, 4096, 3, wide=False)
     compare_with_plain("cpu", 14, 16, 2, wide=True)  # the interpreter takes a custom scan one step at a time
-    sinkhorn_native.verify_triton(torch.device("cpu"), 512, wide=False)
+    sinkhorn_gpu.verify_triton(torch.device("cpu"), 512, wide=False)
