@@ -77,7 +77,7 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
             for number, (path, reading) in enumerate(zip(paths, readings, strict=True), 1):
                 bar.set_description(f"{number}/{len(paths)} {path.name}", refresh=False)
                 with _noting_failure(path, result):
-                    source = _identify(path) | {"sha256": _hash(path)}
+                    source: dict[str, Any] = _identify(path) | {"sha256": _hash(path)}
                     rows = _save(out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, settings))
                     record = VideoRecord(duration=round(reading.sampler.duration, 6), rows=rows, **source)
                     result.videos[path.stem] = manifest.videos[path.stem] = record
