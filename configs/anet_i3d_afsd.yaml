@@ -20,7 +20,6 @@ opt:
   schedule_type: multistep
   schedule_steps: [4] # after the warm-up, so after 5 epochs in all
 train_cfg:
-  center_sample: none
   loss_weight: 1.0
 test_cfg:
   nms_sigma: 0.85

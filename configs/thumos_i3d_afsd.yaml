@@ -22,7 +22,6 @@ loader:
   batch_size: 1
   crop_overlap: 0.875
 train_cfg:
-  center_sample: none
   loss_weight: 10.0
   clip_grad_l2norm: 0.1
 test_cfg:

@@ -29,10 +29,13 @@ class Depthwise(Conv1d):
 class SGPLayer(nn.Module):
     """`gap` is the least number of empty slots between two clips at the layer's level."""
 
+    worth_compiling = True
+
     def __init__(self, width: int, window: int, gap: int, settings: TriDetConfig, droppath: float) -> None:
         super().__init__()
         wide, std = settings.wide_window(window), settings.init_std
-        self.missing_gap = max(max(window, wide) // 2 - gap, 0)
+        radius = max(window, wide) // 2
+        self.extra_gap = radius if radius > gap else 0  # alike on all levels that need it, which then compile as one
         self.norm, self.mlp_norm = LayerNorm(width), GroupNorm(settings.groups, width)
         self.instant, self.instant_gate = Depthwise(width, 1, std), Depthwise(width, 1, std)
         self.narrow, self.wide, self.window_gate = (Depthwise(width, size, std) for size in (window, wide, window))
@@ -47,11 +50,11 @@ class SGPLayer(nn.Module):
         return self.drop_path_mlp(x, self.mlp(self.mlp_norm(x, runs)), level)
 
     def _windows(self, x: Tensor, level: Level) -> Tensor:
-        if not self.missing_gap:
+        if not self.extra_gap:
             return (self.narrow(x) + self.wide(x)) * self.window_gate(x)
         # Gaps wide enough for these kernels would be paid for by every layer, so the clips are moved apart only here.
-        slots = torch.arange(x.shape[0], device=x.device) + level.video * self.missing_gap
-        x = x.new_zeros(x.shape[0] + level.starts.shape[0] * self.missing_gap, x.shape[1]).index_copy(0, slots, x)
+        slots = torch.arange(x.shape[0], device=x.device) + level.video * self.extra_gap
+        x = x.new_zeros(x.shape[0] + level.starts.shape[0] * self.extra_gap, x.shape[1]).index_copy(0, slots, x)
         return ((self.narrow(x) + self.wide(x)) * self.window_gate(x)).index_select(0, slots)
 
 

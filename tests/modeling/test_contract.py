@@ -15,6 +15,7 @@ from tadkit.engine.validation import evaluate_run
 from tadkit.errors import TadkitError
 from tadkit.modeling.detectors import build_detector
 from tadkit.modeling.losses import Objective
+from tadkit.ops import distributed
 
 BMA = {"train_cfg.bma.enabled": True}
 SHORT = {"opt.epochs": 1, "opt.warmup_epochs": 1}
@@ -81,6 +82,24 @@ def test_the_loss_does_not_depend_on_padding_or_order(name):
     cfg = tiny_config(name, overrides={"train_cfg.droppath": 0, **BMA})
     padded = step(cfg, (40, 23, 61), SEGMENTS[::-1], quantum=256, span=128)
     torch.testing.assert_close(padded, step(cfg), atol=1e-4, rtol=1e-3)
+
+
+def test_the_shares_of_two_processes_add_up_to_the_whole_batch(name, monkeypatch):
+    cfg = tiny_config(name, overrides={"train_cfg.droppath": 0, **BMA})
+    whole, gradient = step(cfg)
+    shares, sent = [((23, 40), SEGMENTS[1:]), ((61,), SEGMENTS[:1])], [[], []]
+    monkeypatch.setattr(distributed, "world_size", lambda: 2)
+    # The processes take turns: first to say what they would send, then with what the other one sent.
+    for share, own in zip(shares, sent, strict=True):
+        monkeypatch.setattr(distributed.dist, "all_reduce", own.append)
+        step(cfg, *share)
+    results = []
+    for share, other in zip(shares, sent[::-1], strict=True):
+        monkeypatch.setattr(distributed.dist, "all_reduce", lambda x, other=other: x.add_(other.pop(0)))
+        results.append(step(cfg, *share))
+    for term in whole.keys() - {"bma_marginal_error"}:
+        torch.testing.assert_close(results[0][0][term] + results[1][0][term], whole[term], atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(results[0][1] + results[1][1], gradient, atol=1e-4, rtol=1e-3)
 
 
 def test_a_checkpoint_round_trips(name, data):

@@ -22,6 +22,7 @@ from ..afsd_losses import (
 from ..grouped import Block, Blocks, start_small
 from ..heads import LevelScales
 from ..layers import Conv1d, upsample
+from ..loss_settings import weighted_regression
 from ..splicing import splice
 from .base import Candidates, Detector, Evidence, trajectory
 
@@ -151,9 +152,10 @@ class AFSD(Detector[Outputs]):
             sums["contrastive_loss"] = self._contrastive_loss(batch, outputs.levels[0])
         windows = total(torch.ones_like(batch.lengths).sum())
         terms = {name: value / windows for name, value in sums.items()}
-        weights = dict.fromkeys(("reg_loss", "refined_reg_loss"), self.reg_weight)
-        weights["contrastive_loss"] = self.settings.contrastive_weight
-        return terms | {"final_loss": torch.stack([weights.get(name, 1) * terms[name] for name in terms]).sum()}
+        cls_loss, reg_loss = (terms[name] + terms[f"refined_{name}"] for name in ("cls_loss", "reg_loss"))
+        final = cls_loss + weighted_regression(reg_loss, cls_loss, self.reg_weight)
+        final = final + terms["quality_loss"] + terms["boundary_loss"]
+        return terms | {"final_loss": final + self.settings.contrastive_weight * terms.get("contrastive_loss", 0)}
 
     def _boundary_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
         steps = outputs.levels[0]

@@ -13,6 +13,7 @@ from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_u
 from ..grouped import Block, Blocks, start_small
 from ..heads import LevelScales, prior_bias
 from ..layers import Conv1d, MaskedConv
+from ..loss_settings import smoothed, weighted_regression
 from ..losses import focal_loss, overlap
 from ..necks import top_down
 from ..targets import assign
@@ -72,18 +73,18 @@ class FCOS(Detector[Outputs]):
         centerness = (targets.offsets.amin(dim=1) / targets.offsets.amax(dim=1)).sqrt() * targets.positive
         positives, mass = total(torch.stack([targets.positive.sum().float(), centerness.sum()])).unbind()
         positives = positives.clamp(min=1)
-        smoothed = targets.classes * (1 - settings.label_smoothing) + settings.label_smoothing / (classes + 1)
-        cls_loss = (focal_loss(outputs.logits, smoothed).sum(dim=1) * outputs.points.valid).sum() / positives
+        focal = focal_loss(outputs.logits, smoothed(targets.classes, settings.label_smoothing))
+        cls_loss = (focal.sum(dim=1) * outputs.points.valid).sum() / positives
         intersection, union = overlap(outputs.offsets, targets.offsets)
         reg_loss = ((1 - intersection / union) * centerness).sum() / mass.clamp(min=1e-6)
         errors = F.binary_cross_entropy_with_logits(outputs.centerness, centerness, reduction="none")
         centerness_loss = (errors * targets.positive).sum() / positives
-        weight = settings.loss_weight if settings.loss_weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01)
+        weighted = weighted_regression(reg_loss, cls_loss, settings.loss_weight)
         return {
             "cls_loss": cls_loss,
             "reg_loss": reg_loss,
             "centerness_loss": centerness_loss,
-            "final_loss": cls_loss + weight * reg_loss + centerness_loss,
+            "final_loss": cls_loss + weighted + centerness_loss,
         }
 
     def decode(self, outputs: Outputs) -> Candidates:

@@ -12,6 +12,7 @@ from ...ops.distributed import total
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
 from ..heads import ClassHead, LevelScales, Tower
 from ..layers import MaskedConv, upsample
+from ..loss_settings import smoothed, weighted_regression
 from ..losses import diou_loss, focal_loss, overlap
 from ..necks import IdentityNeck, PyramidNeck
 from ..sgp import SGPBackbone
@@ -81,13 +82,11 @@ class TriDet(Detector[Outputs]):
         # As in TriDet's release, the gradient also flows into these weights.
         tiou = torch.div(*overlap(offsets, wanted)).clamp(min=1e-6)
         weights = torch.ones_like(outputs.logits).scatter(1, labels, torch.where(positive > 0, tiou**self.iou_power, 1))
-        smoothed = targets.classes * (1 - settings.label_smoothing) + settings.label_smoothing / (classes + 1)
-        cls_loss = (
-            (focal_loss(outputs.logits, smoothed) * weights).sum(dim=1) * outputs.points.valid
-        ).sum() / normalizer
+        focal = focal_loss(outputs.logits, smoothed(targets.classes, settings.label_smoothing))
+        cls_loss = ((focal * weights).sum(dim=1) * outputs.points.valid).sum() / normalizer
         reg_loss = (diou_loss(offsets, wanted) * positive).sum() / normalizer
-        weight = settings.loss_weight if settings.loss_weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01)
-        return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weight * reg_loss}
+        weighted = weighted_regression(reg_loss, cls_loss, settings.loss_weight)
+        return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weighted}
 
     def decode(self, outputs: Outputs) -> Candidates:
         """A candidate for each of a point's best classes. Its other classes share the segment of the very best."""
