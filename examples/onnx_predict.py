@@ -55,7 +55,7 @@ class Detector:
 
 
 def on_grid(features, grid, fps, duration):
-    """The rows that the model takes; and in seconds, the middle of the first, the step between two, and the duration."""
+    """The rows that the model takes; and in seconds, the first one's middle, their step, and the duration."""
     rows = len(features)
     if grid["resize_to"]:
         places = (np.arange(grid["resize_to"]) + 0.5) * rows / grid["resize_to"] - 0.5

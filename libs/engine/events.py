@@ -32,7 +32,8 @@ def find_events(predictor: Predictor, video: VideoFeatures, threshold: float) ->
     """Those that score above `threshold`, by start. With 0, the ranked list that mAP needs, repeats included."""
     window = predictor.cfg.dataset.max_seq_len
     settings = _settings(predictor.cfg.test_cfg, math.ceil(video.length / window), threshold)
-    found = predictor.detect([video], [video.name], settings=settings, suppress=partial(tiled_nms, margin=window))
+    suppress = partial(tiled_nms, margin=window)
+    found = predictor.detect([video], [video.name], settings=settings, suppress=suppress, shared=False)
     found = found[(found.scores > threshold) & (np.diff(found.bounds)[:, 0] >= MIN_STEPS * video.grid.step_seconds)]
     if threshold:
         found = without_repeats(found)

@@ -47,7 +47,7 @@ class InputReader:
             self._check_extractor(parts[0].name, manifest)
             fps, record = manifest.extractor.fps, manifest.videos.get(item.paths[0].stem)
             duration = record.duration if record and record.rows == parts[0].shape[0] else duration
-        return self._on_grid(parts, fps or self._stated_fps(item.paths[0]), duration)
+        return self._on_grid(parts, self._stated_fps(item.paths[0]) if fps is None else fps, duration)
 
     def wrap(self, array: np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
         part = StoredArray("features", array.shape, array.dtype, lambda start, stop: array[start:stop].copy())

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..config import Config, load_config, validate
-from ..config.loading import _set
+from ..config import Config, load_config, with_overrides
 from ..datasets import read_annotations
 from ..datasets.classes import AGNOSTIC, output_classes
 from ..errors import TadkitError
@@ -38,11 +37,8 @@ def _stored_config(checkpoint: Checkpoint, overrides: Mapping[str, Any]) -> Conf
             f"{checkpoint.path}: an ActionFormer checkpoint holds no config. Give the one that it was trained with, "
             "as --config FILE."
         )
-    # The devices were those of the machine that trained it.
-    values = checkpoint.config.model_dump(mode="json", exclude={"devices"})
-    for key, value in overrides.items():
-        values = _set(values, key, value)
-    return validate(Config, values, f"{checkpoint.path} with its overrides")
+    # The stored devices are those of the machine that trained it.
+    return with_overrides(checkpoint.config, {"devices": "cuda:0", **overrides}, checkpoint.path)
 
 
 def _class_names(cfg: Config) -> tuple[str, ...]:
