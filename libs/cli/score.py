@@ -69,9 +69,9 @@ def run(args: argparse.Namespace) -> None:
         )
         results = read_results(args.out)
         write_tables(args.out, results)
-    _warn(detections, truth, args.clean)
     print("\n".join(table.text() for table in summary_tables(results).values()))
-    print(f"Average mAP: {100 * results.average_mAP:.2f} (%)")
+    print(f"Average mAP: {100 * results.average_mAP:.2f} (%)", flush=True)
+    _warn(detections, truth, args.clean)  # after the tables, which would push it out of view
 
 
 def _subset(annotations: "Annotations", name: str | None) -> str:

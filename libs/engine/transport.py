@@ -20,7 +20,7 @@ from .predictor import Predictor
 
 log = logging.getLogger(__name__)
 
-PLAN_CELLS = 96
+PLAN_CELLS = 64
 MAX_STEPS = 4096  # about what a page can show
 
 

@@ -34,7 +34,7 @@ def false_positives(matching: Matching, outcome: np.ndarray) -> dict[Kind, False
         others = outcome != OUTCOMES.index(kind)
         after = [average_precision(matching, *row).mean() for row in zip(matching.claims, others, strict=True)]
         gain = np.subtract(after, before)
-        count = [np.count_nonzero(scored & ~row) for row in others]
+        count = [int(np.count_nonzero(scored & ~row)) for row in others]
         result[kind] = FalsePositives(count=count, gain=gain.tolist(), average_gain=gain.mean())
     return result
 

@@ -24,8 +24,9 @@ _COLUMNS = {
 }
 
 
-def read_detections(path: Path) -> Detections:
+def read_detections(path: str | Path) -> Detections:
     """From .json, as {"results": {video: [{label, score, segment}]}}, or a table of video,start,end,label,score."""
+    path = Path(path)
     if path.suffix.lower() == ".json":
         return _read_json(path)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):

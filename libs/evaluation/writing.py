@@ -14,8 +14,9 @@ from .tables import csv_text, guard
 FORMAT_VERSION = 1
 
 
-def write_detections(path: Path, detections: Detections) -> None:
+def write_detections(path: str | Path, detections: Detections) -> None:
     """Writes .json or .csv, which read back exactly, or one video's subtitles as .srt or .vtt."""
+    path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in WRITERS:
         raise TadkitError(f"{path}: cannot tell the format from the name. End it with {some(list(WRITERS))}.")

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from evaluation import reference
 from evaluation.builders import make_detections, make_truth
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
 from tadkit.evaluation import analyse, evaluate, overlaps, read_detections
+from tadkit.evaluation.thresholds import best_f1_threshold
 
 TIOU = [0.05, 0.3, 0.5, 0.75, 1.0]
 VIDEOS, CLASSES = ["v1", "v2", "empty"], ["a", "b", "c"]
@@ -96,6 +97,21 @@ def test_boundary_errors_match_the_reference(found, truth):
             assert (measured.E_s, measured.E_e, measured.E_b) == pytest.approx((start, end, (start + end) / 2))
         else:
             assert measured is None
+
+
+@given(founds, truths)
+def test_no_threshold_has_a_better_f1(found, truth):
+    found, truth = [(*row[:4], abs(row[4])) for row in found], sorted({row for row in truth if row[2] > row[1]})
+    assume(truth)
+
+    def f1(threshold):
+        kept = [row for row in found if row[4] >= threshold]
+        hits = sum(bool(hit) for label in CLASSES for _, hit in reference.matched(kept, truth, label, 0.5))
+        return 2 * hits / (len(kept) + len(truth))
+
+    detections = make_detections(found, ["unknown", *VIDEOS], ["other", *CLASSES])
+    chosen = best_f1_threshold(detections, make_truth(truth, VIDEOS, CLASSES))
+    assert f1(chosen or 0) == max(f1(row[4]) for row in found)
 
 
 def test_groups_are_thirds_and_halves():

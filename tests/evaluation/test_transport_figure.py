@@ -6,6 +6,7 @@ from tadkit.datasets.synthetic import write_synthetic
 from tadkit.engine import transport
 from tadkit.engine.trainer import train
 from tadkit.engine.validation import evaluate_run
+from tadkit.evaluation import read_results
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +51,11 @@ def test_the_figure_is_written_as_png_and_pdf(cli, trained, tmp_path):
     assert (status, err, out.splitlines()) == (0, "", list(map(str, files)))
     assert [file.read_bytes()[1:4] for file in files] == [b"!do", b"PNG", b"PDF"]
     assert str(run.parent) not in files[0].read_text()
+
+
+def test_score_repeats_what_eval_wrote(cli, trained, tmp_path):
+    cfg, run, _ = trained
+    options = ["--subset", "validation", "--clean", "--feat-stride", 4, "--out", tmp_path]
+    assert cli("score", run / "detections.json", cfg.dataset.json_file, *options)[0] == 0
+    scored, evaluated = (read_results(folder).model_dump(exclude={"protocol"}) for folder in (tmp_path, run))
+    assert scored == evaluated and scored["boundary_errors"]["steps"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 from ..schema import Results
 from .drawing import export, figure
@@ -24,7 +25,7 @@ _CURVES = {
     "average_mAP": "Validation average mAP (%)",
     "learning_rate": "Learning rate",
 }
-MAX_CURVES, MAX_POINTS = 12, 200
+MAX_CURVES, MAX_POINTS = 12, 100
 
 Line = tuple[str, np.ndarray, np.ndarray]  # colour, x, y
 
@@ -49,10 +50,10 @@ def training_charts(runs: list[Run]) -> dict[str, bytes]:
         for colour, each in rows.items():
             if points := [(row["step"], row[key]) for row in each if key in row and "step" in row]:
                 # Means of neighbouring rows keep a long run's curve readable and the page small.
-                parts = np.array_split(np.array(points), min(len(points), MAX_POINTS))
+                parts = np.split(np.array(points), range(0, len(points), -(-len(points) // MAX_POINTS))[1:])
                 steps, values = np.array([part.mean(axis=0) for part in parts]).T
                 lines.append((colour, steps, values * (100 if key == "average_mAP" else 1)))
-        charts[_CURVES.get(key, key)] = _lines(lines, "Step", (3.7, 2.1))
+        charts[_CURVES.get(key, key)] = _lines(lines, "Step", (3.7, 2.1), logarithmic=key.endswith("_loss"))
     return charts
 
 
@@ -68,12 +69,18 @@ def profile_chart(results: Results) -> bytes:
         return export(drawing, "svg")
 
 
-def _lines(lines: Sequence[Line], label: str, size: tuple[float, float]) -> bytes:
+def _lines(lines: Sequence[Line], label: str, size: tuple[float, float], *, logarithmic: bool = False) -> bytes:
     with figure(*size) as drawing:
         axes = drawing.subplots()
         for colour, x, y in lines:
-            axes.plot(x, y, color=colour, linewidth=1.6, marker="o" if len(x) <= 12 else "", markersize=4)
+            axes.plot(x, y, color=colour, linewidth=1.5, alpha=0.85, marker="o" if len(x) <= 12 else "", markersize=4)
         axes.set_xlabel(label)
         axes.locator_params(nbins=5)
+        values = np.concatenate([np.ones(0), *(y for _, _, y in lines)])
+        if logarithmic and 0 < 20 * values.min(initial=np.inf) < values.max(initial=0):
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if values.max() < 1000 * values.min() else (1,)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.minorticks_off()
         axes.grid(axis="y")
         return export(drawing, "svg")

@@ -13,14 +13,14 @@ from .runs import Run, scored
 
 Values = Mapping[str, float | None]
 _SAME_TASK = ("videos", "instances", "classes", "class_agnostic")
-_SAME_PROTOCOL = (*_SAME_TASK, "cleaned", "cap", "fusion", "skipped_videos")
+_SAME_PROTOCOL = (*_SAME_TASK, "cap", "fusion", "skipped_videos")
 
 
 class Cell(NamedTuple):
     text: str
     change: str = ""  # from the first run
     verdict: str = ""  # "better" or "worse"
-    share: float = 0  # of the table's largest value, for the bar
+    share: float = 0  # of the table's largest value in its unit, for the bar
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Comparison:
     runs: Sequence[Run]
     rows: dict[str, list[Cell]]
     note: str = ""
+
+    def cell(self, row: str, run: Run) -> Cell:
+        return self.rows[row][[each.number for each in self.runs].index(run.number)]
 
     def table(self) -> Table:
         rows = [[name, *(cell.text for cell in cells)] for name, cells in self.rows.items()]
@@ -44,11 +47,19 @@ def comparisons(runs: list[Run]) -> dict[str, Comparison]:
     comparable = [_task(each) == _task(results[0]) for each in results]
 
     def compare(
-        title: str, heading: str, read: Callable[[Results], Values], note: str, scale: int = 100, better: int = 1
+        title: str,
+        heading: str,
+        read: Callable[[Results], Values],
+        note: str,
+        scale: int = 100,
+        better: int = 1,
+        unit: Callable[[str], str] = lambda name: "%",
     ) -> Comparison:
         values = [read(each) for each in results]
-        largest = max((abs(value or 0) for column in values for value in column.values()), default=0) or 1
-        rows = {}
+        largest: dict[str, float] = {}
+        for name, value in (entry for column in values for entry in column.items()):
+            largest[unit(name)] = max(largest.get(unit(name), 1e-12), abs(value or 0))
+        rows: dict[str, list[Cell]] = {}
         for name in dict.fromkeys(name for column in values for name, value in column.items() if value is not None):
             rows[name] = cells = []
             for n, column in enumerate(values):
@@ -56,7 +67,7 @@ def comparisons(runs: list[Run]) -> dict[str, Comparison]:
                 if value is None:
                     cells.append(Cell("-"))
                     continue
-                cell = Cell(f"{scale * value:.2f}", share=abs(value) / largest)
+                cell = Cell(f"{scale * value:.2f}", share=abs(value) / largest[unit(name)])
                 if n and base is not None and comparable[n]:
                     change = round(scale * (value - base), 2) + 0.0  # adding 0 turns -0 into 0
                     verdict = "better" if change * better > 0 else "worse" if change * better < 0 else ""
@@ -74,9 +85,10 @@ def comparisons(runs: list[Run]) -> dict[str, Comparison]:
             "Each instance is compared with the detection of its class that overlaps it most.",
             scale=1,
             better=-1,
+            unit=lambda name: name.partition(", ")[2],
         ),
         "groups": compare(
-            "Average mAP (%) by action length and by boundary density",
+            "Average mAP (%) by length and density",
             "Group",
             _groups,
             "Thirds of the instances by length, and halves of the videos by boundaries a minute.",

@@ -1,12 +1,13 @@
 """The BMA paper's qualitative figure for one video: segments, boundary measures and transport plans."""
 
+import colorsys
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm, hsv_to_rgb
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import SubFigure
 
 from ...structures import Annotations
@@ -50,7 +51,7 @@ def transport_figure(video: str, runs: list[Run], measures: Mapping[int, Measure
     with figure(WIDTH, upper + lower) as drawing:
         parts = drawing.subfigures(1 + bool(models), squeeze=False, height_ratios=[upper, lower][: 1 + bool(models)])
         rows = parts[0, 0].subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-        _segments(rows[0], tracks, end)
+        _segments(rows[0], tracks, end, pairs[0][1].truth.classes)
         rows[0].set_title(f"{_short(video, 60)}: annotated actions, and as many of each run's best detections")
         if curves:
             for start, stop, _ in truth:
@@ -72,9 +73,12 @@ def _annotated(truth: Annotations, video: str) -> list[Segment]:
     return [(start, end, truth.classes[n]) for (start, end), n in zip(segments.bounds, segments.labels, strict=True)]
 
 
-def _segments(axes: Axes, tracks: list[tuple[str, str, list[Segment]]], duration: float) -> None:
-    names = dict.fromkeys(name for _, _, segments in tracks for _, _, name in segments)
-    colours = {name: hsv_to_rgb([(0.58 + n * 0.382) % 1, 0.3, 0.93]) for n, name in enumerate(names)}
+def _segments(
+    axes: Axes, tracks: list[tuple[str, str, list[Segment]]], duration: float, classes: tuple[str, ...]
+) -> None:
+    names = dict.fromkeys([*classes, *(name for _, _, segments in tracks for _, _, name in segments)])
+    # The same hues as the timelines have.
+    colours = {name: colorsys.hls_to_rgb((210 + 137.5 * n) / 360 % 1, 0.82, 0.62) for n, name in enumerate(names)}
     for row, (_, _, segments) in enumerate(tracks):
         lanes = _lanes(segments, slack=duration / 100)
         height = 0.8 / (max(lanes, default=0) + 1)
@@ -84,7 +88,7 @@ def _segments(axes: Axes, tracks: list[tuple[str, str, list[Segment]]], duration
             letters = int((end - start) / duration * 175)
             if letters >= 4 and height > 0.25:
                 axes.text((start + end) / 2, middle, _short(name, letters), ha="center", va="center", size=7.5)
-    axes.set_yticks(range(len(tracks)), [_short(name, 24) for name, _, _ in tracks], weight="bold")
+    axes.set_yticks(range(len(tracks)), [_short(name, 24, tail=14) for name, _, _ in tracks], weight="bold")
     for label, (_, colour, _) in zip(axes.get_yticklabels(), tracks, strict=True):
         label.set_color(colour)
     axes.set_ylim(len(tracks) - 0.45, -0.55)
@@ -109,7 +113,7 @@ def _measures(axes: Axes, run: Run, measures: Measures, peak: float) -> None:
         target, predicted = (None, None) if side else ("Target", "Predicted")
         axes.fill_between(measures.times, sign * measures.target[side], color="#aab2be", linewidth=1, label=target)
         axes.plot(measures.times, sign * measures.predicted[side], color=run.colour, linewidth=1, label=predicted)
-    axes.set(title=f"{_short(run.name, 60)}: boundary measures", ylim=(-1.05 * peak, 1.05 * peak))
+    axes.set(title=f"{_short(run.name, 60, tail=30)}: boundary measures", ylim=(-1.05 * peak, 1.05 * peak))
     axes.set_yticks([peak / 2, -peak / 2], ["Starts", "Ends"])
     axes.tick_params(axis="y", length=0)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, borderpad=0, borderaxespad=0, fontsize=9)
@@ -127,11 +131,12 @@ def _plans(part: SubFigure, models: list[tuple[Run, Measures]]) -> None:
             norm = PowerNorm(0.5, 0, plan.max() or 1)
             axes.imshow(plan, shades, norm, origin="lower", extent=(*edges, *edges), interpolation="nearest")
             axes.plot(edges, edges, color=MUTED, linewidth=0.5, linestyle=":")
-            title = f"{_short(run.name, 24)}\n{name} plan, cost {measures.costs[side]:.3g}"
+            title = f"{_short(run.name, 24, tail=14)}\n{name} plan, cost {measures.costs[side]:.3g}"
             axes.set(title=title, xlabel="Target (s)", ylabel="Predicted (s)")
             axes.locator_params(nbins=4)
 
 
-def _short(text: str, letters: int) -> str:
+def _short(text: str, letters: int, tail: int = 0) -> str:
+    """On one line, in at most `letters` letters, of which the last `tail` are the text's own."""
     text = "".join(char if char.isprintable() else " " for char in text)
-    return text if len(text) <= letters else text[: letters - 1] + "…"
+    return text if len(text) <= letters else text[: letters - tail - 1] + "…" + text[len(text) - tail :]

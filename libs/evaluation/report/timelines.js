@@ -93,7 +93,8 @@ function drawVideo(video) {
 
 function drawRow(parent, track, shown, duration, text, colour, count) {
   const row = element(parent, "div", track.scores ? "row run" : "row truth"), name = element(row, "div", "name");
-  element(name, "span", "chip", text).style.setProperty("--run", colour);
+  const short = text.length > 20 ? `${text.slice(0, 6)}…${text.slice(-13)}` : text; // runs' names differ at the end
+  element(name, "span", "chip", short).style.setProperty("--run", colour);
   element(name, "small", "", shown.length > MAX_SEGMENTS ? `${count}, ${MAX_SEGMENTS} drawn` : count);
   const box = element(row, "div", "lanes"), lanes = [], slack = duration / 150 / controls.zoom.value;
   for (const i of shown.slice(0, MAX_SEGMENTS)) {
