@@ -19,7 +19,7 @@ def sum_by(x: Tensor, index: Tensor, rows: int) -> Tensor:
 class Runs(NamedTuple):
     """Which of R runs, a run being one clip at one level, each of n slots is in. All other slots are in a last run."""
 
-    index: Tensor  # (n,) from 0 to R
+    run: Tensor  # (n,) from 0 to R
     share: Tensor  # (R + 1, 1) float32: 1 / the run's slots; 0 for the last
 
     @staticmethod
@@ -31,11 +31,11 @@ class Runs(NamedTuple):
 
     def mean(self, x: Tensor) -> Tensor:
         """From (n, C) to (R + 1, C), with 0 in the last row."""
-        return sum_by(x, self.index, self.share.shape[0]) * self.share
+        return sum_by(x, self.run, self.share.shape[0]) * self.share
 
     def spread(self, x: Tensor) -> Tensor:
         """From (R + 1, C) to (n, C)."""
-        return x.index_select(0, self.index)
+        return x.index_select(0, self.run)
 
 
 def group_norm(x: Tensor, runs: Runs, groups: int, weight: Tensor, bias: Tensor) -> Tensor:

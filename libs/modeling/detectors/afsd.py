@@ -122,7 +122,7 @@ class AFSD(Detector[Outputs]):
     def _embed(self, features: Tensor, runs: Runs) -> tuple[Tensor, Tensor]:
         """Level 0 and the frame sequence."""
         x = self.embedding(features, runs)
-        frame_runs = Runs(upsample(runs.index, self.per_step), runs.share / self.per_step)
+        frame_runs = Runs(upsample(runs.run, self.per_step), runs.share / self.per_step)
         return x, self.frame_blocks(upsample(x, self.per_step), frame_runs)
 
     def _towers(self, x: Tensor, runs: Runs) -> tuple[list[Tensor], list[Tensor]]:
