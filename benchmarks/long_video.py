@@ -1,7 +1,7 @@
-"""Time and peak memory of predicting one long video, against its length, and the table of docs/predict.md.
+"""Time and peak memory of predicting one long video, against its length: the figures of docs/predict.md.
 
-The detectors are small. Each is trained for a few seconds on synthetic features, so that it finds about as many events
-as the video has. Every measurement is a fresh process on one CPU thread, which reads the features from a file.
+The detectors are small. Each is trained for a few seconds on synthetic features, so that NMS has events to work on.
+Every measurement is a fresh process on one CPU thread, which reads the features from a file.
 """
 
 import argparse

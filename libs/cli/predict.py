@@ -72,12 +72,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     """Before the work, which may take hours."""
-    from ..evaluation.writing import WRITERS
+    from ..evaluation.writing import check_format
 
-    if path.suffix.lower() not in WRITERS:
-        raise TadkitError(f"{path}: cannot tell the format from the name. End it with {', '.join(WRITERS)}.")
-    if path.suffix.lower() in (".srt", ".vtt") and len(inputs) > 1:
-        raise TadkitError(f"{path}: subtitles hold one video, not {len(inputs)}. Use .json or .csv.")
+    check_format(path, len(inputs))
     if path.is_dir() or path.resolve() in {file.resolve() for item in inputs for file in item.paths}:
         raise TadkitError(f"{path}: this is a folder or an input. Give --out another name.")
     check_writable(path.parent)

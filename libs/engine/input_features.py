@@ -4,8 +4,9 @@ import functools
 import logging
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ from ..video import MANIFEST, Extractor, Manifest, describe, read_manifest
 from .inputs import FPS_ENDING, Input, split_name
 
 _log = logging.getLogger(__name__)
+_SEQUENTIAL = (".npz", ".csv")  # each read starts at the top of the file, which is too slow to do for every chunk
+_BLOCK_VALUES = 2**25
 
 
 class InputReader:
@@ -40,9 +43,7 @@ class InputReader:
             return self._extract(item.paths[0])
         if missing := [path for path in item.paths if not path.exists()]:
             raise TadkitError(f"{missing[0]}: not found, and the features of '{item.id}' need it. Add it.")
-        parts = [
-            open_array(path) if item.entry is None else hdf5_entry(open_hdf5(path), item.entry) for path in item.paths
-        ]
+        parts = [_open(path, item.entry) for path in item.paths]
         if len(parts) == 1 and (manifest := _manifest_beside(item.paths[0])):
             self._check_extractor(parts[0].name, manifest)
             fps, record = manifest.extractor.fps, manifest.videos.get(item.paths[0].stem)
@@ -60,17 +61,11 @@ class InputReader:
                 f"Give a feature file ({', '.join(FEATURE_SUFFIXES)}) made in the same way."
             )
         extractor = self.extractor
-        # On disk, since a day of video gives gigabytes of rows.
         with (
-            tempfile.TemporaryFile() as file,
             closing(extractor.read(path)) as video,
             tqdm(desc=path.name, unit=" s of video", unit_scale=True, leave=False, disable=None) as bar,
         ):
-            for rows in extractor.rows(video):
-                file.write(rows.astype(np.float32, copy=False).tobytes())
-                bar.update(len(rows) * settings.stride / settings.fps)
-            file.flush()
-            features = np.memmap(file, np.float32, "r").reshape(-1, extractor.width)
+            features = _on_disk(extractor.rows(video), lambda rows: bar.update(rows * settings.stride / settings.fps))
         return wrap_features(features, self.cfg, fps=settings.fps, duration=video.sampler.duration, name=str(path))
 
     def _check_extractor(self, name: str, manifest: Manifest) -> None:
@@ -118,6 +113,26 @@ class InputReader:
         if problem := length_problem(features, data):
             raise TadkitError(problem)
         return features
+
+
+def _open(path: Path, entry: str | None) -> StoredArray:
+    part = open_array(path) if entry is None else hdf5_entry(open_hdf5(path), entry)
+    if path.suffix.lower() not in _SEQUENTIAL:
+        return part
+    count, step = part.shape[0], max(_BLOCK_VALUES // part.shape[1], 1)
+    with reading(part.name):
+        rows = _on_disk(part.read(start, min(start + step, count)) for start in range(0, count, step))
+    return replace(part, read=lambda start, stop: np.array(rows[start:stop]))
+
+
+def _on_disk(blocks: Iterable[np.ndarray], count: Callable[[int], object] = int) -> np.ndarray:
+    """Blocks of rows, joined in a temporary file, since a day of video gives gigabytes. `count` hears of each."""
+    with tempfile.TemporaryFile() as file:
+        for block in blocks:
+            file.write(block.tobytes())
+            count(len(block))
+        file.flush()
+        return np.memmap(file, block.dtype, "r").reshape(-1, block.shape[1])
 
 
 def _manifest_beside(path: Path) -> Manifest | None:

@@ -17,12 +17,17 @@ FORMAT_VERSION = 1
 def write_detections(path: str | Path, detections: Detections) -> None:
     """Writes .json or .csv, which read back exactly, or one video's subtitles as .srt or .vtt."""
     path = Path(path)
+    check_format(path, len(detections.video_ids))
+    write_text(path, WRITERS[path.suffix.lower()](detections))
+
+
+def check_format(path: Path, videos: int) -> None:
+    """Refuse a name that gives no format for the detections of this many videos."""
     suffix = path.suffix.lower()
     if suffix not in WRITERS:
         raise TadkitError(f"{path}: cannot tell the format from the name. End it with {some(list(WRITERS))}.")
-    if suffix in (".srt", ".vtt") and len(detections.video_ids) > 1:
-        raise TadkitError(f"{path}: subtitles hold one video, not {len(detections.video_ids)}. Use .json or .csv.")
-    write_text(path, WRITERS[suffix](detections))
+    if suffix in (".srt", ".vtt") and videos > 1:
+        raise TadkitError(f"{path}: subtitles hold one video, not {videos}. Use .json or .csv.")
 
 
 def _json(detections: Detections) -> str:
