@@ -6,6 +6,12 @@ from typing import Any
 from .schema import Config
 
 _FEATURE_KEYS = {"input_dim", "feat_stride", "num_frames", "downsample_rate", "force_upsampling", "extractor"}
+_NOT_IN_FORWARD: dict[str, Any] = {
+    "max_buffer_len_factor": True,
+    "regression_range": True,
+    "afsd": {"refine_tiou", "refine_best", "refine_loss", "contrastive_weight"},
+    "tridet": {"init_std", "iou_power", "input_noise"},
+}
 
 
 def feature_settings(cfg: Config) -> dict[str, Any]:
@@ -15,7 +21,9 @@ def feature_settings(cfg: Config) -> dict[str, Any]:
 
 def model_settings(cfg: Config) -> dict[str, Any]:
     """What decides the outputs for given weights."""
-    model = cfg.model.model_dump(mode="json", exclude={"max_buffer_len_factor", "regression_range"})
+    model = cfg.model.model_dump(mode="json", exclude=_NOT_IN_FORWARD)
+    for name in {"fcos", "afsd", "tridet"} - {cfg.model_name.lower()}:
+        del model[name]
     return {"model_name": cfg.model_name, "model": model, "dataset": {"num_classes": cfg.dataset.num_classes}}
 
 

@@ -26,7 +26,7 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
     from the working directory, as in ActionFormer, unless the annotation file is only found beside the config.
     """
     path = find_config(path)
-    values = _inherit(path, MAX_BASES)
+    values = {"output_folder": "ckpt"} | _inherit(path, MAX_BASES)
     annotations = str(_get(values, "dataset.json_file"))
     if root := values.pop("root", None):
         values = _anchor(values, root, (*_PATH_KEYS, "output_folder"))
@@ -34,7 +34,7 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
         values = _anchor(values, path.parent, _PATH_KEYS)
     for key, value in (overrides or {}).items():
         values = _set(values, key, value)
-    values = _anchor({"output_folder": "ckpt"} | values, Path(), (*_PATH_KEYS, "output_folder"))
+    values = _anchor(values, Path(), (*_PATH_KEYS, "output_folder"))
     return validate(Config, values, f"{path} with its overrides" if overrides else path)
 
 

@@ -14,7 +14,7 @@ from ..errors import TadkitError
 from ..ops.distributed import rank, world_size
 
 # Smaller models gain nothing from bfloat16: their time goes into calls, not arithmetic.
-_BFLOAT16_FROM_PARAMETERS = 1_000_000
+_BFLOAT16_FROM_PARAMETERS = 500_000
 
 
 def available_devices(cfg: Config) -> list[torch.device]:

@@ -14,7 +14,6 @@ from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.predictor import Predictor
 from tadkit.engine.step import Stepper
 from tadkit.modeling.detectors import build_detector
-from tadkit.modeling.targets import assign
 from tadkit.structures import TimeGrid
 
 VARIANTS = ["a_thumos", "b_anet", "c_fpn_relpe", "d_conv", "e_ego4d", "f_options"]
@@ -40,8 +39,7 @@ def test_training_pass(shared, variant):
     batch = recorded_batch(cfg, detector, reference, "train")
     outputs = detector(batch)
     points, levels = outputs.points, range(len(cfg.model.regression_range))
-    radius = cfg.train_cfg.center_sample_radius if cfg.train_cfg.center_sample == "radius" else None
-    targets = assign(points, batch, detector.ranges, radius, cfg.dataset.num_classes)
+    targets = detector.targets(outputs, batch)
     for video in range(2):
         ours = (points.video == video) & points.valid
         valid = np.concatenate([reference[f"train/mask_{level}"][video] for level in levels]).astype(bool)

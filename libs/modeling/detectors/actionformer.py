@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from ...config import Config
-from ...ops.distributed import total
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
 from ..backbones import ConvBackbone, TransformerBackbone
 from ..heads import ClassHead, OffsetHead
-from ..losses import diou_loss, focal_loss
+from ..losses import diou_loss
 from ..necks import IdentityNeck, PyramidNeck
-from ..targets import assign
-from .base import Candidates, Detector, Evidence, trajectory
+from .base import Candidates
+from .points import PointDetector
 
 
 class Outputs(NamedTuple):
@@ -24,20 +23,15 @@ class Outputs(NamedTuple):
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
 
 
-class ActionFormer(Detector[Outputs]):
-    ranges: Tensor
-    normalizer: Tensor  # a running mean of the number of positive points in a batch
-
+class ActionFormer(PointDetector[Outputs]):
     def __init__(self, cfg: Config) -> None:
-        super().__init__()
+        super().__init__(cfg)
         model, train = cfg.model, cfg.train_cfg
-        self.settings, self.first_level, self.packing = train, model.fpn_start_level, _packing(cfg)
+        self.packing = _packing(cfg)
         self.backbone = ConvBackbone(cfg) if model.backbone_type == "conv" else TransformerBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head = ClassHead(model, cfg.dataset.num_classes, train.cls_prior_prob, train.head_empty_cls)
         self.reg_head = OffsetHead(model)
-        self.register_buffer("ranges", torch.tensor(model.regression_range, dtype=torch.float32), persistent=False)
-        self.register_buffer("normalizer", torch.tensor(float(train.init_loss_norm)), persistent=False)
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
@@ -47,23 +41,11 @@ class ActionFormer(Detector[Outputs]):
         return Outputs(self.cls_head(x, points), self.reg_head(x, points), points, levels)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        settings, classes = self.settings, outputs.logits.shape[1]
-        radius = settings.center_sample_radius if settings.center_sample == "radius" else None
-        targets = assign(outputs.points, batch, self.ranges, radius, classes)
-        normalizer = torch.lerp(self.normalizer, total(targets.positive.sum()).clamp(min=1).float(), 0.1)
-        self.normalizer.copy_(normalizer)
-        smoothed = targets.classes * (1 - settings.label_smoothing) + settings.label_smoothing / (classes + 1)
-        cls_loss = (focal_loss(outputs.logits, smoothed).sum(dim=1) * outputs.points.valid).sum() / normalizer
-        reg_loss = (diou_loss(outputs.offsets, targets.offsets) * targets.positive).sum() / normalizer
-        weight = settings.loss_weight if settings.loss_weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01)
-        return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weight * reg_loss}
+        targets = self.targets(outputs, batch)
+        return self.terms(outputs, targets, diou_loss(outputs.offsets, targets.offsets) * targets.positive)
 
     def decode(self, outputs: Outputs) -> Candidates:
         return Candidates.around(outputs.points, outputs.offsets, outputs.logits.sigmoid())
-
-    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
-        foreground = outputs.logits.amax(dim=1).sigmoid()
-        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
 
 
 def _packing(cfg: Config) -> Packing:

@@ -8,16 +8,14 @@ from torch import Tensor
 
 from ...config import Config
 from ...config.model import ModelConfig
-from ...ops.distributed import total
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
 from ..heads import ClassHead, LevelScales, Tower
 from ..layers import MaskedConv, upsample
-from ..loss_settings import smoothed, weighted_regression
-from ..losses import diou_loss, focal_loss, overlap
+from ..losses import diou_loss, overlap
 from ..necks import IdentityNeck, PyramidNeck
 from ..sgp import SGPBackbone
-from ..targets import assign
-from .base import Candidates, Detector, Evidence, trajectory
+from .base import Candidates
+from .points import PointDetector
 
 # The Trident head has a segment for every class. Only this many of a point's classes get theirs worked out, so that
 # the cost does not grow with points x classes x bins.
@@ -45,14 +43,11 @@ class BinHead(Tower):
         return F.relu(logits).unflatten(1, (2, -1))
 
 
-class TriDet(Detector[Outputs]):
-    ranges: Tensor
-    normalizer: Tensor  # a running mean of the number of positive points in a batch
-
+class TriDet(PointDetector[Outputs]):
     def __init__(self, cfg: Config) -> None:
-        super().__init__()
+        super().__init__(cfg)
         model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
-        self.settings, self.first_level, self.packing = train, model.fpn_start_level, _packing(cfg)
+        self.packing = _packing(cfg)
         self.iou_power, self.own_segments = model.tridet.iou_power, min(classes, _OWN_SEGMENTS)
         self.backbone = SGPBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
@@ -60,8 +55,6 @@ class TriDet(Detector[Outputs]):
             ClassHead(model, classes, train.cls_prior_prob, train.head_empty_cls) for _ in range(3)
         )
         self.reg_head = BinHead(model)
-        self.register_buffer("ranges", torch.tensor(model.regression_range, dtype=torch.float32), persistent=False)
-        self.register_buffer("normalizer", torch.tensor(float(train.init_loss_norm)), persistent=False)
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
@@ -72,21 +65,13 @@ class TriDet(Detector[Outputs]):
         return Outputs(self.cls_head(x, points), boundaries, self.reg_head(x, points), points, levels)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        settings, classes = self.settings, outputs.logits.shape[1]
-        radius = settings.center_sample_radius if settings.center_sample == "radius" else None
-        targets = assign(outputs.points, batch, self.ranges, radius, classes)
-        normalizer = torch.lerp(self.normalizer, total(targets.positive.sum()).clamp(min=1).float(), 0.1)
-        self.normalizer.copy_(normalizer)
+        targets = self.targets(outputs, batch)
         positive, labels = targets.classes.topk(self.own_segments, dim=1)
         offsets, wanted = trident_offsets(outputs, labels), targets.offsets[:, None]
         # As in TriDet's release, the gradient also flows into these weights.
         tiou = torch.div(*overlap(offsets, wanted)).clamp(min=1e-6)
         weights = torch.ones_like(outputs.logits).scatter(1, labels, torch.where(positive > 0, tiou**self.iou_power, 1))
-        focal = focal_loss(outputs.logits, smoothed(targets.classes, settings.label_smoothing))
-        cls_loss = ((focal * weights).sum(dim=1) * outputs.points.valid).sum() / normalizer
-        reg_loss = (diou_loss(offsets, wanted) * positive).sum() / normalizer
-        weighted = weighted_regression(reg_loss, cls_loss, settings.loss_weight)
-        return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weighted}
+        return self.terms(outputs, targets, diou_loss(offsets, wanted) * positive, weights)
 
     def decode(self, outputs: Outputs) -> Candidates:
         """A candidate for each of a point's best classes. Its other classes share the segment of the very best."""
@@ -96,10 +81,6 @@ class TriDet(Detector[Outputs]):
         scores = outputs.logits.sigmoid()[:, None] * (owner[:, None] == ranks[:, None])
         points = Points._make(upsample(column, self.own_segments) for column in outputs.points)
         return Candidates.around(points, trident_offsets(outputs, labels).flatten(0, 1), scores.flatten(0, 1))
-
-    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
-        foreground = outputs.logits.amax(dim=1).sigmoid()
-        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
 
 
 def trident_offsets(outputs: Outputs, labels: Tensor) -> Tensor:

@@ -1,0 +1,58 @@
+"""What ActionFormer and TriDet share: points that are assigned by range, and a running loss normaliser."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from ...config import Config
+from ...ops.distributed import total
+from ...ops.packing import Batch, Level, Points
+from ..loss_settings import smoothed, weighted_regression
+from ..losses import focal_loss
+from ..targets import Targets, assign
+from .base import Detector, Evidence, trajectory
+
+
+class PointOutputs(Protocol):
+    @property
+    def logits(self) -> Tensor: ...
+    @property
+    def points(self) -> Points: ...
+    @property
+    def levels(self) -> Sequence[Level]: ...
+
+
+Outputs = TypeVar("Outputs", bound=PointOutputs)
+
+
+class PointDetector(Detector[Outputs]):
+    ranges: Tensor
+    normalizer: Tensor  # a running mean of the number of positive points in a batch
+
+    def __init__(self, cfg: Config) -> None:
+        super().__init__()
+        self.settings, self.first_level = cfg.train_cfg, cfg.model.fpn_start_level
+        self.register_buffer("ranges", torch.tensor(cfg.model.regression_range, dtype=torch.float32), persistent=False)
+        self.register_buffer("normalizer", torch.tensor(float(self.settings.init_loss_norm)), persistent=False)
+
+    def targets(self, outputs: Outputs, batch: Batch) -> Targets:
+        radius = self.settings.center_sample_radius if self.settings.center_sample == "radius" else None
+        return assign(outputs.points, batch, self.ranges, radius, outputs.logits.shape[1])
+
+    def terms(
+        self, outputs: Outputs, targets: Targets, reg_errors: Tensor, cls_weights: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The losses, from the positives' regression errors and (P, K) weights. It moves the normaliser a step."""
+        normalizer = torch.lerp(self.normalizer, total(targets.positive.sum()).clamp(min=1).float(), 0.1)
+        self.normalizer.copy_(normalizer)
+        focal = focal_loss(outputs.logits, smoothed(targets.classes, self.settings.label_smoothing))
+        focal = focal if cls_weights is None else focal * cls_weights
+        cls_loss, reg_loss = (focal.sum(dim=1) * outputs.points.valid).sum() / normalizer, reg_errors.sum() / normalizer
+        weighted = weighted_regression(reg_loss, cls_loss, self.settings.loss_weight)
+        return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weighted}
+
+    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
+        foreground = outputs.logits.amax(dim=1).sigmoid()
+        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
