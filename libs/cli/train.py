@@ -35,3 +35,4 @@ def run(args: argparse.Namespace) -> None:
     if os.environ.get("RANK", "0") == "0":
         print(f"Finished: {folder}")
         print(f"To score it: {shlex.join(['tadkit', 'eval', str(folder / 'config.yaml'), str(folder)])}")
+        print(f"To use it:   {shlex.join(['tadkit', 'predict', str(folder)])} FILE...")

@@ -81,7 +81,7 @@ def find_checkpoint(path: str | Path, epoch: int | None = None) -> Path:
     if not path.is_dir():
         raise TadkitError(f"{path}: no such checkpoint or run. Check the path.")
     if not (found := list_checkpoints(path)):
-        runs = sorted({file.parent.name for file in path.glob(f"*/*{SUFFIX}")})
+        runs = sorted({str(file.parent) for depth in ("*", "*/*") for file in path.glob(f"{depth}/*{SUFFIX}")})
         remedy = f"Give one of the runs in it: {some(runs)}." if runs else "Give the folder that training wrote."
         raise TadkitError(f"{path}: it holds no *{SUFFIX} file. {remedy}")
     if epoch is None:

@@ -31,7 +31,7 @@ def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | Non
                     "Resume the folder itself, or add --output NAME to continue in a new one."
                 )
             return earlier
-    stem = f"{name}_{output or datetime.now().strftime('%Y-%m-%d %H:%M:%S')}"
+    stem = f"{name}_{output or datetime.now().strftime('%Y-%m-%d_%H-%M-%S')}"
     for attempt in itertools.count(1):
         folder = root / (stem if attempt == 1 else f"{stem}_{attempt}")
         try:
