@@ -1,4 +1,4 @@
-"""ActionFormer's side of `compare.py`. It runs in a working ActionFormer checkout and calls that checkout's functions."""
+"""ActionFormer's side of `compare.py`. It runs in a working checkout, and calls that checkout's functions."""
 
 import itertools
 import os
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from timing import seconds, serve
 
-sys.path[:0] = [os.getcwd()]
+sys.path.insert(0, os.getcwd())
 sys.path.append(os.path.join("libs", "utils"))  # where its NMS lies if it was built in place
 
 from libs import core, datasets, modeling, utils

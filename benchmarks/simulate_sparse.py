@@ -1,4 +1,4 @@
-"""Write data/sparse: a quarter of THUMOS14's videos with simulated features, as a small set in which actions are sparse."""
+"""Write data/sparse: a quarter of THUMOS14's videos with simulated features, a small set with sparse actions."""
 
 import argparse
 import json

@@ -54,7 +54,7 @@ def write_data(name: str, annotations: Path, folder: Path, every: int, device: s
 
 
 def write_detections(name: str, annotations: Path, folder: Path) -> dict[str, Any]:
-    """200 detections for each validation video: its actions, moved and stretched at random, a third with another class."""
+    """200 detections for each validation video: its actions, moved and stretched, a third of another class."""
     cfg, rng = load_config(name), np.random.default_rng(0)
     truth = read_annotations(annotations / SOURCES[name]).select(cfg.val_split)
     bounds, labels = [], []
