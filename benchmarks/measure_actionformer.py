@@ -34,7 +34,7 @@ def train(config: str, epochs: int, settings: object) -> dict[str, float]:
     options = {"model_ema": utils.ModelEma(model), "clip_grad_l2norm": cfg["train_cfg"]["clip_grad_l2norm"]}
     utils.train_one_epoch(list(itertools.islice(loader, 2)), *state, 0, **options)
     total = seconds(lambda: [utils.train_one_epoch(loader, *state, epoch, **options) for epoch in range(epochs)])
-    return {"step": total / epochs / len(loader), "memory": torch.cuda.max_memory_allocated()}
+    return {"step": total / epochs / len(loader), "memory": torch.cuda.max_memory_reserved()}
 
 
 @torch.no_grad()

@@ -49,17 +49,25 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
+def explained_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise TadkitError(f"{path}: cannot be written ({cause}). Free some space or choose another place.") from None
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """A temporary path to write to. It replaces `path` only once it is whole and on the disk."""
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise _unwritable(path, error) from None
+        with explained_write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -67,17 +75,9 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def check_writable(folder: Path) -> None:
     """Make `folder` and try it, so that long work does not fail only at its end."""
-    try:
+    with explained_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise _unwritable(folder, error) from None
-
-
-def _unwritable(path: Path, error: OSError) -> TadkitError:
-    return TadkitError(
-        f"{path}: cannot be written ({error.strerror or error}). Free some space or choose another place."
-    )
 
 
 def write_text(path: Path, text: str) -> None:

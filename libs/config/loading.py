@@ -1,7 +1,7 @@
 """From a YAML file and overrides to a checked `Config`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +38,18 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
     return validate(Config, values, f"{path} with its overrides" if overrides else path)
 
 
+def config_for(folder: Path, cfg: Config) -> dict[str, Any]:
+    """`cfg` as the content of a file in the run `folder`. Paths in the project are relative, so that it can move."""
+    values, project = cfg.model_dump(mode="json"), Path(cfg.output_folder).parent
+    if folder.resolve().parent.parent != project.resolve():
+        return values
+
+    def relative(path: str) -> str:
+        return Path(path).relative_to(project).as_posix() if Path(path).is_relative_to(project) else path
+
+    return {"root": "../..", **_map_paths(values, relative, (*_PATH_KEYS, "output_folder"))}
+
+
 def with_overrides(cfg: Config, overrides: Mapping[str, Any], source: object) -> Config:
     """`cfg`, which came from `source`, with other values for these dotted keys."""
     values = cfg.model_dump(mode="json")
@@ -47,8 +59,8 @@ def with_overrides(cfg: Config, overrides: Mapping[str, Any], source: object) ->
 
 
 def find_config(name: str | Path, folder: Path = Path()) -> Path:
-    """The file `name` in `folder`, or else the shipped config of that name (`demo`, `studies/sides`)."""
-    for path in (folder / name, SHIPPED / name, SHIPPED / f"{name}.yaml"):
+    """The file `name` in `folder`, or `name/config.yaml`, or else the shipped config of that name."""
+    for path in (folder / name, folder / name / "config.yaml", SHIPPED / name, SHIPPED / f"{name}.yaml"):
         if os.path.isfile(path):
             return path
     remedy = suggest(Path(name).stem, (file.stem for file in SHIPPED.glob("*.yaml"))) or " Check the path."
@@ -129,12 +141,16 @@ def _set(values: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
 
 
 def _anchor(values: dict[str, Any], folder: Path, keys: Iterable[str]) -> dict[str, Any]:
-    def absolute(value: Any) -> Any:
+    return _map_paths(values, lambda path: os.path.abspath(folder / os.path.expanduser(path)), keys)
+
+
+def _map_paths(values: dict[str, Any], change: Callable[[str], str], keys: Iterable[str]) -> dict[str, Any]:
+    def changed(value: Any) -> Any:
         if isinstance(value, list):
-            return [absolute(item) for item in value]
-        return os.path.abspath(folder / os.path.expanduser(value)) if isinstance(value, str | Path) else value
+            return [changed(item) for item in value]
+        return change(str(value)) if isinstance(value, str | Path) else value
 
     for key in keys:
         if (value := _get(values, key)) is not None:
-            values = _set(values, key, absolute(value))
+            values = _set(values, key, changed(value))
     return values

@@ -35,7 +35,7 @@ class ModelConfig(Section):
     head_kernel_size: Kernel = 3
     head_num_layers: int = Field(3, ge=1, le=64)
     head_with_ln: bool = True
-    max_buffer_len_factor: PositiveFloat = 6.0  # ActionFormer's limit on a video's length; read, but there is none
+    max_buffer_len_factor: PositiveFloat = 6.0  # with global attention, videos over this times max_seq_len go in chunks
     use_abs_pe: bool = False
     use_rel_pe: bool = False
     fcos: FCOSConfig = FCOSConfig()

@@ -1,5 +1,6 @@
 """A whole config. Keys and defaults are ActionFormer's; docs/configuration.md lists those that tadkit adds."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,7 +10,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    StringConstraints,
     model_validator,
 )
 
@@ -30,20 +30,22 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
+def _device(value: Any) -> str:
+    name = f"cuda:{value}" if isinstance(value, int) else str(value)
+    require(
+        bool(re.fullmatch(r"cpu|cuda(:[0-9]{1,2})?", name)), f"'{value}' is no device. Write cpu, or cuda:0 and so on."
+    )
+    return name
+
+
 Names = Annotated[list[str], BeforeValidator(_as_list)]
-Device = Annotated[
-    str,
-    StringConstraints(pattern=r"^(cpu|cuda(:\d+)?)$"),
-    BeforeValidator(lambda name: f"cuda:{name}" if isinstance(name, int) else name),
-]
+Device = Annotated[str, BeforeValidator(_device)]
 
 
 class LoaderConfig(Section):
     batch_size: int = Field(8, ge=1, le=65_536)  # over all devices
     num_workers: int = Field(4, ge=0, le=256)  # threads that read ahead
-    crop_overlap: Probability | None = (
-        None  # set: as many crops a video and epoch as windows with this overlap cover it
-    )
+    crop_overlap: Probability | None = None  # set: a video gives as many crops as it has windows with this overlap
 
 
 class TrainConfig(Section):

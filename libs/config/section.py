@@ -21,7 +21,10 @@ class Section(BaseModel):
         if values is None:  # a heading with nothing under it
             return {}
         if isinstance(values, dict) and (unknown := [str(key) for key in values if key not in cls.model_fields]):
-            raise ValueError(" ".join(f"unknown key '{key}'.{cls._remedy(key)}" for key in unknown))
+            remedies = [cls._remedy(key) for key in unknown]
+            listed = "" if all(remedies) else f" The keys here are {', '.join(cls.model_fields)}."
+            found = (f"unknown key '{key}'.{remedy}" for key, remedy in zip(unknown[:10], remedies, strict=False))
+            raise ValueError(" ".join(found) + listed)
         return values
 
     @classmethod
@@ -29,7 +32,7 @@ class Section(BaseModel):
         for name, field in cls.model_fields.items():
             if key in getattr(field.annotation, "model_fields", ()):
                 return f" Did you mean '{name}.{key}'?"
-        return suggest(key, cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
+        return suggest(key, cls.model_fields)
 
 
 def require(condition: bool, message: str) -> None:

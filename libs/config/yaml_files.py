@@ -41,7 +41,18 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
 
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+yaml.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789", _Loader, _Dumper
+)
+
+
+def dump_yaml(content: Any, **style: Any) -> str:
+    """Text that `parse_yaml` reads back as `content`: a name such as 1e3 gets quotes."""
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, **style)
 
 
 def parse_yaml(text: str, source: object) -> Any:

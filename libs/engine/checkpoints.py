@@ -19,6 +19,7 @@ from ..files import atomic_path
 FORMAT_VERSION = 1
 SUFFIX = ".pth.tar"
 _PREFIX = "module."
+_OWN_NAME = re.compile(r"epoch_\d+(_step_\d+)?\.pth\.tar")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Checkpoint:
     config: Config | None
     classes: tuple[str, ...] | None
     threshold: float | None  # the score with the best F1 on the validation videos
+    videos: tuple[str, ...] = ()  # those that it was trained on
 
     def weights(self, *, ema: bool = True) -> dict[str, Tensor]:
         stored = self.content.get("state_dict_ema" if ema else "state_dict")
@@ -65,18 +67,21 @@ def checkpoint_name(epoch: int, extra_steps: int = 0) -> str:
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Oldest first. Files with other names, such as a user's copy `best.pth.tar`, count only if there are no others."""
 
     def numbered(path: Path) -> list[Any]:
         return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
 
-    return sorted((path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith(".")), key=numbered)
+    found = [path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith(".")]
+    return sorted([path for path in found if _OWN_NAME.fullmatch(path.name)] or found, key=numbered)
 
 
 def find_checkpoint(path: str | Path, epoch: int | None = None) -> Path:
     """`path` if it is a file; else the checkpoint of `epoch`, or the last one, in that folder."""
     path = Path(path)
     if path.is_file():
+        if epoch is not None and path.name != checkpoint_name(epoch):
+            raise TadkitError(f"{path}: an epoch can only be chosen from a run's folder. Give the file or the epoch.")
         return path
     if not path.is_dir():
         raise TadkitError(f"{path}: no such checkpoint or run. Check the path.")
@@ -115,16 +120,16 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         raise TadkitError(
             f"{path}: its format is {version!r:.20}, and this tadkit reads {FORMAT_VERSION}. Upgrade tadkit."
         )
-    config, classes, threshold = (
-        validate(Config, content.get("config"), path),
-        content.get("classes"),
-        content.get("threshold"),
-    )
+    config = validate(Config, content.get("config"), path)
+    classes, videos, threshold = content.get("classes"), content.get("videos"), content.get("threshold")
     if not (
-        isinstance(classes, list) and len(classes) == config.dataset.num_classes and isinstance(threshold, float | None)
+        isinstance(classes, list)
+        and isinstance(videos, list)
+        and len(classes) == config.dataset.num_classes
+        and isinstance(threshold, float | None)
     ):
-        raise TadkitError(f"{path}: its class names or its threshold are damaged. Copy it again.")
-    return Checkpoint(path, content, config, tuple(map(str, classes)), threshold)
+        raise TadkitError(f"{path}: its class names, videos or threshold are damaged. Copy it again.")
+    return Checkpoint(path, content, config, tuple(map(str, classes)), threshold, tuple(map(str, videos)))
 
 
 def checkpoint_content(
@@ -134,6 +139,7 @@ def checkpoint_content(
         "format_version": FORMAT_VERSION,
         "config": cfg.model_dump(mode="json"),
         "classes": list(classes),
+        "videos": [],
         "features": feature_settings(cfg),
         "state_dict": {_PREFIX + name: value for name, value in weights.items()},
         "state_dict_ema": {_PREFIX + name: value for name, value in ema.items()},

@@ -33,11 +33,11 @@ class Report:
         return "".join(f"{part}\n\n" for part in (summarise(self.datasets), flaws) if part)
 
 
-def check_training(cfg: Config, dataset: VideoDataset) -> None:
-    """Raise one error with every problem of the training data, and log its flaws."""
+def check_dataset(dataset: VideoDataset) -> None:
+    """Raise one error with every problem of the data, and log its flaws."""
     found = _inspect(dataset, QUICK_VALUES)
     for flaw in found.flaws:
-        log.warning(flaw)
+        log.warning("%s: %s", " + ".join(dataset.split), flaw)
     refuse(found.problems)
 
 

@@ -1,11 +1,10 @@
 """The commented `config.yaml` that `tadkit init` writes."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
+from ..config.yaml_files import dump_yaml
 
 _OPENING = "# Written by `tadkit init`. Change what you like; `tadkit check` tests it against the data.\n"
 _COMMENTS = {
@@ -50,9 +49,4 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_flow, value)) + "]"
-    # PyYAML would leave a name such as 1e3 bare, which tadkit reads as a number.
-    quote = isinstance(value, str) and not re.fullmatch(r"[A-Za-z_./][\w./-]*", value)
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, default_style='"' if quote else None, allow_unicode=True, width=math.inf
-    )
-    return text.strip()[1:-1]
+    return dump_yaml([value], default_flow_style=True, width=math.inf).strip()[1:-1]

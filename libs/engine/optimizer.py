@@ -9,9 +9,11 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from ..config import Config
+from ..ops.packing import round_up
 
 _STATES = {"AdamW": ("exp_avg", "exp_avg_sq"), "SGD": ("momentum_buffer",)}
 _BETAS, _EPS = (0.9, 0.999), 1e-8
+_ALIGNMENT = 8  # elements; GPU kernels want each parameter to start on 16 bytes
 
 
 def parameter_groups(model: nn.Module) -> tuple[list[str], list[str]]:
@@ -30,11 +32,10 @@ class FlatOptimizer:
         self.opt, self.clip = cfg.opt, cfg.train_cfg.clip_grad_l2norm
         self.groups = parameter_groups(model)
         named = dict(model.named_parameters())
-        # Odd sizes go last in their group, so that the others stay aligned for the matrix kernels.
-        order = [name for group in self.groups for name in sorted(group, key=lambda name: named[name].numel() % 8 > 0)]
-        self.parameters = {name: named[name] for name in order}
-        self.sizes = [sum(named[name].numel() for name in group) for group in self.groups]
-        self.weights = torch.cat([_in_memory_order(parameter.detach()) for parameter in self.parameters.values()])
+        self.parameters = {name: named[name] for group in self.groups for name in group}
+        self.room = {name: round_up(parameter.numel(), _ALIGNMENT) for name, parameter in self.parameters.items()}
+        self.sizes = [sum(self.room[name] for name in group) for group in self.groups]
+        self.weights = _joined([parameter.detach() for parameter in self.parameters.values()])
         self.working = self.weights.to(dtype)
         for name, view in self.views(self.working).items():
             named[name].data = view
@@ -45,7 +46,7 @@ class FlatOptimizer:
 
     def views(self, vector: Tensor) -> dict[str, Tensor]:
         """A vector like `weights`, by parameter name."""
-        parts = vector.split([parameter.numel() for parameter in self.parameters.values()])
+        parts = vector.split(list(self.room.values()))
         return {
             name: part.as_strided(parameter.shape, parameter.stride())
             for (name, parameter), part in zip(self.parameters.items(), parts, strict=True)
@@ -76,12 +77,12 @@ class FlatOptimizer:
         return norm
 
     def _take_gradient(self) -> Tensor:
-        parts = []
+        gradients = []
         for name, parameter in self.parameters.items():
             assert parameter.grad is not None, f"{name} takes no part in the loss"
-            parts.append(_in_memory_order(parameter.grad))  # autograd gives it the parameter's layout
+            gradients.append(parameter.grad)  # autograd gives it the parameter's layout
             parameter.grad = None
-        return torch.cat(parts).float()
+        return _joined(gradients).float()
 
     def snapshot(self, vector: Tensor) -> dict[str, Tensor]:
         """A copy of a vector on the CPU, as ordinary tensors by parameter name."""
@@ -126,5 +127,11 @@ class FlatOptimizer:
         self.working.copy_(self.weights)
 
 
-def _in_memory_order(dense: Tensor) -> Tensor:
-    return dense.as_strided((dense.numel(),), (1,))
+def _joined(tensors: list[Tensor]) -> Tensor:
+    """Dense tensors end to end, each in the order of its memory, with zeros up to the next aligned place."""
+    zeros, parts = tensors[0].new_zeros(_ALIGNMENT), []
+    for tensor in tensors:
+        parts.append(tensor.as_strided((tensor.numel(),), (1,)))
+        if spare := -tensor.numel() % _ALIGNMENT:
+            parts.append(zeros[:spare])
+    return torch.cat(parts)

@@ -17,6 +17,7 @@ import torch.multiprocessing as mp
 from ..config import Config
 from ..errors import TadkitError
 from ..ops.distributed import gather, rank, world_size
+from ..ops.native import cause
 from .runtime import available_devices, own_device
 
 T = TypeVar("T")
@@ -79,8 +80,8 @@ def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
                 finished = job.join(0.1, grace_period=1)
             except mp.ProcessExitedException as error:
                 finished = True
-                cause = error.signal_name or f"exit status {error.exit_code}"
-                died = TadkitError(f"process {error.error_index} of the job died ({cause}). {_RESUME}")
+                how = error.signal_name or f"exit status {error.exit_code}"
+                died = TadkitError(f"process {error.error_index} of the job died ({how}). {_RESUME}")
                 results += [] if error.exit_code == 1 and (results or not outcomes.empty()) else [died]
             while not outcomes.empty():
                 results.append(outcomes.get())
@@ -120,13 +121,18 @@ def _process_group(cfg: Config, **options: Any) -> Iterator[None]:
     log = logging.getLogger("tadkit")
     level = log.level
     log.setLevel(logging.ERROR if rank() else level)
+    finished = False
     try:
         own_device(cfg)
         yield
+        finished = True
     except RuntimeError as error:
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
-        raise TadkitError(f"contact with another process of the job was lost. {_RESUME}") from None
+        raise TadkitError(f"contact with another process of the job was lost ({cause(error)}). {_RESUME}") from None
     finally:
         log.setLevel(level)
-        dist.destroy_process_group()
+        if finished or dist.get_backend() != "nccl":
+            dist.destroy_process_group()
+        else:  # an orderly end would wait for the others, who are waiting for this one
+            dist.distributed_c10d._abort_process_group()

@@ -9,10 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from ..config import Config
+from ..config.loading import config_for
+from ..config.yaml_files import dump_yaml
 from ..errors import TadkitError
 from ..files import write_text
 from .checkpoints import SUFFIX, list_checkpoints, save_checkpoint
@@ -24,7 +25,7 @@ def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | Non
     if resume is not None:
         earlier = resume if resume.is_dir() else resume.parent
         wanted = root / f"{name}_{output}" if output else earlier
-        if (earlier / "config.txt").is_file() and wanted.resolve() == earlier.resolve():
+        if is_run(earlier) and wanted.resolve() == earlier.resolve():
             if resume.is_file() and list_checkpoints(earlier)[-1:] not in ([], [resume]):
                 raise TadkitError(
                     f"{earlier}: continuing from {resume.name} would overwrite later checkpoints. "
@@ -41,7 +42,7 @@ def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | Non
                 raise TadkitError(f"{folder}: cannot be made ({error.strerror}). Set another output_folder.") from None
             if not output:
                 continue
-            if not is_unused(folder):
+            if not _is_unused(folder):
                 raise TadkitError(
                     f"{folder}: this run exists. Continue it with --resume, or choose another --output."
                 ) from None
@@ -49,7 +50,11 @@ def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | Non
     return folder
 
 
-def is_unused(folder: Path) -> bool:
+def is_run(folder: Path) -> bool:
+    return (folder / "config.txt").is_file() or _is_unused(folder)
+
+
+def _is_unused(folder: Path) -> bool:
     return all(path.name.startswith(".") for path in folder.iterdir())
 
 
@@ -93,12 +98,8 @@ def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
     try:
         for leftover in folder.glob(f".partial-*{Path(SUFFIX).suffix}"):  # of a save that was killed
             leftover.unlink()
-        settings = cfg.model_dump(mode="json")
-        write_text(folder / "config.txt", pprint.pformat(settings) + "\n")
-        write_text(
-            folder / "config.yaml",
-            yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True),
-        )
+        write_text(folder / "config.txt", pprint.pformat(cfg.model_dump(mode="json")) + "\n")
+        write_text(folder / "config.yaml", dump_yaml(config_for(folder, cfg), default_flow_style=None))
         with ThreadPoolExecutor(1) as pool:
             writer = RunWriter(folder, pool)
             yield writer

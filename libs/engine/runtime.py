@@ -1,6 +1,8 @@
 """Which device and precision the work runs in."""
 
 import ctypes
+import functools
+import logging
 import os
 import platform
 from collections.abc import Iterator
@@ -12,7 +14,9 @@ from torch import nn
 from ..config import Config
 from ..errors import TadkitError
 from ..ops.distributed import rank, world_size
+from ..ops.native import cause
 
+_log = logging.getLogger(__name__)
 # Smaller models gain nothing from bfloat16: their time goes into calls, not arithmetic.
 _BFLOAT16_FROM_PARAMETERS = 500_000
 
@@ -44,6 +48,8 @@ def own_device(cfg: Config) -> torch.device:
     if local >= len(devices):
         raise TadkitError(f"process {local} of this machine has no GPU. Start at most {len(devices)} processes here.")
     torch.cuda.set_device(devices[local])
+    if cfg.runtime.precision == "float32":
+        torch.backends.cudnn.allow_tf32 = False  # by default, convolutions round their inputs to 10 bits
     return devices[local]
 
 
@@ -64,6 +70,17 @@ def working_dtype(cfg: Config, model: nn.Module, device: torch.device) -> torch.
         native = torch.cpu._is_avx512_bf16_supported()
     large = sum(parameter.numel() for parameter in model.parameters()) >= _BFLOAT16_FROM_PARAMETERS
     return torch.bfloat16 if native and large else torch.float32
+
+
+@functools.cache
+def compiler_works(device: torch.device) -> bool:
+    """Whether `torch.compile` has the compilers that it needs here. If not, this says so once."""
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device))
+    except Exception as error:  # a missing toolchain fails in many ways
+        _log.warning("Training without torch.compile, which does not work here (%s).", cause(error))
+        return False
+    return True
 
 
 @contextmanager

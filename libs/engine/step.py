@@ -1,6 +1,6 @@
 """One training step: forward, loss, backward, optimiser and EMA, with static shapes and no wait for the device."""
 
-from collections.abc import Callable
+import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -30,23 +30,25 @@ class Stepper:
         self.objective = Objective(detector, cfg.train_cfg.bma)
         self.module: nn.Module = self.objective
         if world_size() > 1:
-            self.module = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the new name is not in torch 2.11
+                self.module = DistributedDataParallel(self.objective, broadcast_buffers=False)
         self.generator = (
             torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
         )
         self.names: list[str] = []  # of the values that a step gives
         self.compiled = False
-        self._run: Callable[[Batch], Tensor] = self._step
+        self.graphed: GraphedStep | None = None
 
     def compile(self) -> None:
         """Compile each kind of repeated block once, for all lengths. That starts far sooner than the whole model."""
         self.compiled = True
+        torch._dynamo.config.optimize_ddp = False  # it would split each block into several graphs
         for module in self.detector.modules():
             if getattr(module, "worth_compiling", False):
                 module.compile(dynamic=True)
 
     def capture(self, max_slots: int) -> None:
-        self._run = GraphedStep(self._step, max_slots)
+        self.graphed = GraphedStep(max_slots)
 
     def __call__(self, batch: Batch, step: int) -> Tensor:
         """Take step number `step` (from 0). Gives the loss terms and the gradient's norm, on the device."""
@@ -54,7 +56,7 @@ class Stepper:
         self.optimizer.ema_rate.fill_(ema_rate(self.cfg.train_cfg, step))
         # Dropout depends on the step alone, so a resumed run needs no stored random state.
         self.generator.manual_seed(hash((self.cfg.init_rand_seed, step, rank())) % 2**63)
-        return self._run(batch)
+        return self.graphed(self._step, batch) if self.graphed else self._step(batch)
 
     def _step(self, batch: Batch) -> Tensor:
         terms = self.module(batch)

@@ -11,22 +11,22 @@ import torch
 from torch import Tensor
 
 from ..config import Config
-from ..config.compare import differences
 from ..datasets import VideoDataset
 from ..datasets.batching import TrainingBatches, steps_per_epoch
 from ..errors import TadkitError, some
 from ..modeling.detectors import build_detector
 from ..ops.distributed import rank, total, world_size
-from .checkpoints import Checkpoint, checkpoint_content, checkpoint_name, list_checkpoints, load_checkpoint
-from .checks import check_training
+from .checkpoints import Checkpoint, checkpoint_content, checkpoint_name, load_checkpoint
+from .checks import check_dataset
 from .fine_tuning import start_from
 from .history import History
 from .processes import Interrupted, caught_signals, on_all_devices, on_first_process
-from .runs import RunWriter, choose_folder, is_unused, open_run
-from .runtime import explained_memory_errors, own_device
+from .resuming import check_unchanged, restore, resume_point
+from .runs import RunWriter, choose_folder, open_run
+from .runtime import compiler_works, explained_memory_errors, own_device
 from .schedule import learning_rate, scheduler_state
 from .step import Stepper
-from .validation import Validator
+from .validation import Validator, warn_if_unscorable
 
 _log = logging.getLogger(__name__)
 _COMPILE_FROM_STEPS = 10_000  # a shorter run is over before compiling has paid for itself
@@ -64,28 +64,29 @@ def _train(cfg: Config, options: _Options) -> Path:
     with explained_memory_errors(
         "Lower loader.batch_size or dataset.max_seq_len, or set runtime.cache_features=false."
     ):
-        trainer = Trainer(cfg, _resume_point(options.resume))
+        checkpoint = resume_point(options.resume)
+        trainer = Trainer(cfg, checkpoint)
+        if checkpoint is not None and trainer.step >= trainer.steps:
+            _log.warning("%s has already had all %d epochs of the config.", checkpoint.path, cfg.opt.total_epochs)
+            return checkpoint.path.parent
         folder = on_first_process(lambda: choose_folder(cfg, options.name, options.output, options.resume))
+        if checkpoint is not None:
+            check_unchanged(checkpoint, trainer.cfg, trainer.dataset.ids, in_place=folder == checkpoint.path.parent)
+            _log.info("Resuming %s at step %d", checkpoint.path, trainer.step)
         trainer.fit(folder, options.print_freq, options.ckpt_freq)
     return folder
-
-
-def _resume_point(path: Path | None) -> Checkpoint | None:
-    if path is None:
-        return None
-    if path.is_dir() and not list_checkpoints(path) and ((path / "config.txt").is_file() or is_unused(path)):
-        return None  # the run stopped before its first checkpoint
-    return load_checkpoint(path)
 
 
 class Trainer:
     def __init__(self, cfg: Config, checkpoint: Checkpoint | None = None) -> None:
         self.device = own_device(cfg)
         self.dataset = VideoDataset(cfg, cfg.train_split, training=True)
-        check_training(cfg, self.dataset)
+        check_dataset(self.dataset)
         settings = cfg.train_cfg.model_copy(update={"head_empty_cls": self.dataset.empty_classes})
         self.cfg = cfg = cfg.model_copy(update={"train_cfg": settings})
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None
+        if self.validator is None:
+            warn_if_unscorable(cfg)
         self.steps_per_epoch = steps_per_epoch(self.dataset, cfg)
         self.steps = cfg.opt.total_epochs * self.steps_per_epoch
         self.step = 0  # steps taken
@@ -97,13 +98,12 @@ class Trainer:
             start_from(detector, cfg, self.dataset.classes, load_checkpoint(settings.init_from))
         self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch)
         if checkpoint is not None:
-            self._restore(checkpoint)
+            self.step, self.threshold = restore(self.stepper, checkpoint, self.dataset.classes), checkpoint.threshold
 
         on_gpu, runtime = self.device.type == "cuda", cfg.runtime
         self.batches = TrainingBatches(self.dataset, cfg, detector.packing, self.device, self.stepper.dtype)
-        if runtime.compile is True or (
-            runtime.compile == "auto" and on_gpu and self.steps - self.step >= _COMPILE_FROM_STEPS
-        ):
+        pays = on_gpu and self.steps - self.step >= _COMPILE_FROM_STEPS
+        if (pays if runtime.compile == "auto" else runtime.compile) and compiler_works(self.device):
             self.stepper.compile()
         if on_gpu and runtime.cuda_graphs and world_size() == 1:
             self.stepper.capture(self.batches.max_slots)
@@ -136,6 +136,7 @@ class Trainer:
                 self.step += 1
                 if cfg.train_cfg.bma.active and self.step % ratio_freq == 0:
                     ratios[self.step] = self.stepper.bma_gradient_ratio(batch)
+                    torch.cuda.empty_cache()  # that pass ran outside the graphs, in memory of its own
 
                 epoch, extra = divmod(self.step, self.steps_per_epoch)
                 save, validate = (
@@ -158,9 +159,8 @@ class Trainer:
                     break
         total(torch.zeros((), device=self.device)).item()  # no process leaves while the first is still saving
         if self.step < self.steps:
-            raise Interrupted(
-                f"stopped and saved at step {self.step}. Continue with --resume {shlex.quote(str(folder))}"
-            )
+            command = shlex.join(["tadkit", "train", str(folder / "config.yaml"), "--resume", str(folder)])
+            raise Interrupted(f"stopped and saved at step {self.step}. To continue: {command}")
 
     def _read_losses(self, unread: list[Tensor], ratios: dict[int, Tensor], history: History | None, freq: int) -> None:
         for step, row in enumerate(torch.stack(unread).tolist(), self.step - len(unread) + 1):
@@ -170,8 +170,8 @@ class Trainer:
                     history.save()
                 videos = some([self.dataset.ids[clip.video] for clip in self.batches.clips(step - 1)], 16)
                 raise TadkitError(
-                    f"step {step}: not finite: {', '.join(broken)}; on the videos {videos}. The checkpoints so far are "
-                    "good. Check those videos' features, or lower opt.learning_rate."
+                    f"step {step}: not finite: {', '.join(broken)}; on the videos {videos}. No bad weights were "
+                    "saved. Check those videos' features, or lower opt.learning_rate."
                 )
             if history and (step % freq == 0 or step == self.steps):
                 values["learning_rate"] = learning_rate(self.cfg.opt, step - 1, self.steps_per_epoch)
@@ -195,30 +195,7 @@ class Trainer:
             scheduler=scheduler_state(self.cfg.opt, self.step, self.steps_per_epoch),
             carried={name: value.to("cpu", copy=True) for name, value in self.stepper.carried().items()},
             threshold=self.threshold,
+            videos=list(self.dataset.ids),
         )
         history.save()  # first, so that no checkpoint is ahead of it
         writer.save(checkpoint_name(epoch, extra), content)
-
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        checkpoint.check_fits(self.cfg, self.stepper.detector)
-        if checkpoint.classes not in (None, self.dataset.classes):
-            raise TadkitError(
-                f"{checkpoint.path}: its classes are not the data's. To fine-tune it, set train_cfg.init_from."
-            )
-        content, weights = checkpoint.content, (checkpoint.weights(ema=False), checkpoint.weights())
-        try:
-            self.stepper.optimizer.restore(*weights, content["optimizer"])
-            self.step = int(content["epoch"]) * self.steps_per_epoch + min(
-                int(content.get("extra_steps", 0)), self.steps_per_epoch - 1
-            )
-            for name, value in content.get("carried", {}).items():
-                self.stepper.carried()[name].copy_(value)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError):
-            raise TadkitError(
-                f"{checkpoint.path}: it holds no {self.cfg.opt.type} state to resume from. "
-                "Set the opt.type that it was trained with, or fine-tune it through train_cfg.init_from."
-            ) from None
-        self.threshold = checkpoint.threshold
-        _log.info("Resuming %s at step %d of %d", checkpoint.path, self.step, self.steps)
-        if checkpoint.config and (changed := differences(checkpoint.config.model_dump(), self.cfg.model_dump())):
-            _log.warning("Settings changed since the checkpoint: %s", some(changed))

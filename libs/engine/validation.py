@@ -1,5 +1,6 @@
 """Scoring a model on `val_split`: for the `eval` command, and during training."""
 
+import logging
 import pickle
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from ..config import Config
 from ..datasets import VideoDataset
+from ..datasets.classes import used_classes
+from ..errors import TadkitError, some
 from ..evaluation import Metrics, fuse, read_video_scores, write_results
 from ..evaluation.matching import match
 from ..evaluation.thresholds import best_f1_threshold
@@ -18,9 +21,12 @@ from ..files import atomic_path, check_writable
 from ..modeling.detectors import build_detector
 from ..ops.distributed import rank
 from ..structures import Annotations, Detections, Segments
-from .checkpoints import load_checkpoint
+from .checkpoints import Checkpoint, load_checkpoint
+from .checks import check_dataset
 from .predictor import Predictor
 from .processes import on_all_devices
+
+_log = logging.getLogger(__name__)
 
 
 class ValidationSet:
@@ -29,6 +35,7 @@ class ValidationSet:
     def __init__(self, cfg: Config) -> None:
         self.dataset = VideoDataset(cfg, cfg.val_split, training=False)
         self.cfg = cfg
+        check_dataset(self.dataset)
 
     def video_scores(self) -> dict[str, np.ndarray] | None:
         path = self.cfg.test_cfg.ext_score_file
@@ -67,6 +74,16 @@ class Validator:
         return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(found, None))
 
 
+def warn_if_unscorable(cfg: Config) -> None:
+    """Training needs no validation features, but their faults should not show only once it is over."""
+    try:
+        VideoDataset(cfg, cfg.val_split, training=False)
+        if (path := cfg.test_cfg.ext_score_file) and not Path(path).is_file():
+            raise TadkitError(f"{path}: not found. Check test_cfg.ext_score_file.")
+    except TadkitError as error:
+        _log.warning("Scoring this run will fail unless you mend this: %s", error)
+
+
 def evaluate_run(
     cfg: Config, run: str | Path, *, epoch: int | None = None, out: str | Path | None = None, save_only: bool = False
 ) -> Metrics | None:
@@ -85,6 +102,8 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     videos = ValidationSet(cfg)
     dataset, scores = videos.dataset, None if save_only else videos.video_scores()
     predictor = Predictor.load(checkpoint, cfg, dataset.classes)
+    seen = _compare(checkpoint, dataset)
+    _log.info("Scoring %s on %d videos", checkpoint.path, len(dataset))
     found = videos.detect(predictor, progress=True)
     if rank() > 0:
         return None
@@ -98,12 +117,27 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
         "fusion": cfg.test_cfg.ext_score_file and Path(cfg.test_cfg.ext_score_file).name,
         "class_agnostic": dataset.agnostic and scores is None,
         "skipped_videos": list(dataset.skipped),
+        "training_videos_scored": seen,
         "precision": str(predictor.dtype).removeprefix("torch."),
     }
     steps = {key: grid.step_seconds for key, grid in zip(dataset.ids, dataset.grids, strict=True)}
     return write_results(
         folder, *videos.labelled(found, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
     )
+
+
+def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:
+    """Refuse classes that the model cannot give, and count the videos that it was trained on."""
+    if checkpoint.classes is not None and not dataset.agnostic:
+        unknown = [name for name in used_classes(dataset.annotations) if name not in checkpoint.classes]
+        if unknown:
+            raise TadkitError(
+                f"{checkpoint.path}: it does not know the annotated classes {some(unknown)}; its own are "
+                f"{some(checkpoint.classes)}. Use the names that it was trained with."
+            )
+    if seen := sorted(set(checkpoint.videos) & set(dataset.ids)):
+        _log.warning("The score is too high: the model was trained on %d of these videos (%s).", len(seen), some(seen))
+    return len(seen)
 
 
 def _write_columns(path: Path, found: Detections) -> None:

@@ -23,7 +23,8 @@ class Conv1d(nn.Conv1d):
         self, inputs: int, outputs: int, kernel: int = 1, *, stride: int = 1, groups: int = 1, bias: bool = True
     ) -> None:
         super().__init__(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=bias)
-        self.weight.data = self.weight.data.transpose(1, 2).contiguous().transpose(1, 2)  # channels last, too
+        if inputs > groups and kernel > 1:  # the weights are stored channels last, too
+            self.weight.data = self.weight.data.transpose(1, 2).contiguous().transpose(1, 2)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 

@@ -4,10 +4,12 @@ import json
 import os
 import random
 
+import numpy as np
 import pytest
 import torch
 
 from tadkit.config import load_config
+from tadkit.datasets import VideoDataset
 from tadkit.engine.checkpoints import list_checkpoints, load_checkpoint
 from tadkit.engine.step import Stepper
 from tadkit.engine.trainer import Trainer, train
@@ -90,7 +92,7 @@ def test_actionformers_checkpoints_are_compared_by_shape(config, checkpoint, cli
 
 def test_the_last_checkpoint_is_found_by_number(tmp_path):
     names = ["epoch_999", "epoch_999_step_000002", "epoch_1000"]
-    for name in names:
+    for name in [*names, "model_best", "epoch_999 copy"]:
         (tmp_path / f"{name}.pth.tar").touch()
     assert [path.name for path in list_checkpoints(tmp_path)] == [f"{name}.pth.tar" for name in names]
 
@@ -142,3 +144,23 @@ def test_running_out_of_gpu_memory_is_explained(config, cli, monkeypatch):
 
     monkeypatch.setattr(Stepper, "__call__", exhaust)
     assert "ran out of memory. Lower loader.batch_size" in cli("train", config)[2]
+
+
+def test_validation_features_of_another_stride_are_refused(config, checkpoint, cli):
+    for video in VideoDataset(load_config(config), ["validation"], training=False).videos:
+        np.save(video.name, video.read()[::4])
+    assert "stride of 16" in cli("eval", config, checkpoint)[2]
+    assert "stride of 16" in cli("train", config, "--set", "train_cfg.val_every=1")[2]
+
+
+def test_eval_notices_training_videos_and_renamed_classes(config, checkpoint, cli):
+    assert "trained on 12 of these videos" in cli("eval", config, checkpoint, "--set", "val_split=training")[2]
+    assert json.loads(checkpoint.with_name("metrics.json").read_text())["protocol"]["training_videos_scored"] == 12
+    annotations = config.with_name("annotations.json")
+    annotations.write_text(annotations.read_text().replace("class_3", "jump"))
+    assert "does not know the annotated classes jump" in cli("eval", config, checkpoint)[2]
+
+
+def test_training_says_at_once_if_scoring_will_fail(config, cli):
+    status, _, notices = cli("train", config, "--set", "test_cfg.ext_score_file=absent.json", "opt.early_stop_epochs=1")
+    assert status == 0 and notices.index("absent.json") < notices.index("Training on")

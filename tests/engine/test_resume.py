@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tadkit.config import load_config
 from tadkit.engine.checkpoints import list_checkpoints, load_checkpoint
@@ -82,7 +84,7 @@ def test_no_run_overwrites_another(config):
     with pytest.raises(TadkitError, match="would overwrite later checkpoints"):
         train(cfg, resume=first / "epoch_002.pth.tar")
     with open_run(first, cfg), pytest.raises(TadkitError, match="another process"):
-        train(cfg, resume=first)
+        train(load_config(config, {"opt.early_stop_epochs": 5}), resume=first)
     branch = train(cfg, resume=first / "epoch_002.pth.tar", output="b")
     assert branch != first
     assert_same_bits(first, branch)
@@ -111,3 +113,37 @@ def test_a_loss_that_is_not_finite_stops_the_run(config, cli, monkeypatch):
     run = config.parent / "ckpt/tiny_x"
     assert names(run) == ["epoch_001", "epoch_002"]
     assert all(value.isfinite().all() for value in load_checkpoint(run).weights(ema=False).values())
+
+
+def test_a_run_continues_in_its_folder_only_with_its_own_settings(config, cli):
+    run = train(load_config(config, {"opt.early_stop_epochs": 2, "loader.batch_size": 2}), print_freq=1)
+    record = {name: (run / name).read_text() for name in ("config.yaml", "history.json")}
+    assert "loader.batch_size: 2 -> 4" in cli("train", config, "--resume", run)[2]
+    assert "already had all 1 epochs" in cli("train", config, "--resume", run, "--set", "opt.early_stop_epochs=1")[2]
+    assert cli("train", config, "--resume", run, "--output", "branch")[0] == 0
+    assert record == {name: (run / name).read_text() for name in record}
+    assert cli("train", run, "--resume", run, "--set", "opt.early_stop_epochs=3")[0] == 0
+    assert names(run) == ["epoch_002", "epoch_003"]
+
+
+def test_tensorboard_reads_the_values_of_the_history(config):
+    run = train(load_config(config), print_freq=5)
+    events = EventAccumulator(str(run / "logs")).Reload()
+    rows = json.loads((run / "history.json").read_text())["steps"]
+    for name in ("final_loss", "bma_loss", "learning_rate"):
+        assert [event.step for event in events.Scalars(f"train/{name}")] == [5, 10, 12]
+        assert [event.value for event in events.Scalars(f"train/{name}")] == pytest.approx([row[name] for row in rows])
+
+
+def test_a_runs_config_moves_with_its_project_and_keeps_names_as_text(config, tmp_path_factory):
+    classes = ["1e3", "no", "007", "a: b"]
+    annotations = config.with_name("annotations.json")
+    text = annotations.read_text()
+    for n, name in enumerate(classes):
+        text = text.replace(f"class_{n}", name)
+    annotations.write_text(text)
+    train(load_config(config, {"dataset.classes": classes, "opt.early_stop_epochs": 1}), output="a")
+    copy = shutil.copytree(config.parent, tmp_path_factory.mktemp("other") / "project")
+    cfg = load_config(copy / "ckpt/run_a")
+    assert cfg.dataset.classes == classes
+    assert (cfg.dataset.feat_folder, cfg.output_folder) == (str(copy / "features"), str(copy / "ckpt"))

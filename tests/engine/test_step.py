@@ -88,5 +88,5 @@ def test_cuda_graphs_train_like_plain_calls(config, compiled):
         for step, batch in enumerate(trainer.batches.between(0, 12)):
             trainer.stepper(batch, step)
         weights.append(trainer.stepper.optimizer.ema)
-    assert trainer.stepper._run.graphs
+    assert trainer.stepper.graphed.graphs
     torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-3)

@@ -12,6 +12,7 @@ from tadkit.config import load_config
 from tadkit.datasets import wrap_features
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.predictor import Predictor
+from tadkit.engine.runtime import own_device
 from tadkit.engine.step import Stepper
 from tadkit.modeling.detectors import build_detector
 from tadkit.structures import TimeGrid
@@ -114,9 +115,10 @@ def test_what_padding_changes(shared):
 @pytest.mark.parametrize("device", [CPU, pytest.param(torch.device("cuda", 0), marks=pytest.mark.gpu)], ids=str)
 @pytest.mark.parametrize(("run", "first"), [("fresh", 0), ("resume", 4)])
 def test_optimisation_steps(shared, run, first, device):
-    cfg, detector, checkpoint, _ = load(shared, "a_thumos", ema=False)
+    settings = {"devices": str(device), "runtime.precision": "float32"}
+    cfg, detector, checkpoint, _ = load(shared, "a_thumos", ema=False, **settings)
     recorded = np.load(shared / "parity/models/a_thumos/steps.npz")
-    stepper = Stepper(detector, cfg, device, steps_per_epoch=2)
+    stepper = Stepper(detector, cfg, own_device(cfg), steps_per_epoch=2)
     optimizer = stepper.optimizer
     if run == "resume":
         optimizer.restore(checkpoint.weights(ema=False), checkpoint.weights(), checkpoint.content["optimizer"])
@@ -124,8 +126,7 @@ def test_optimisation_steps(shared, run, first, device):
         stepper.capture(max_slots=512)
     for n, step in enumerate(range(first, 10)):
         batch = recorded_batch(cfg, detector, recorded, f"batch_{n % 2}")._replace(span=192)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            row = stepper(batch.to(device), step).tolist()
+        row = stepper(batch.to(device), step).tolist()
         values = dict(zip(stepper.names, row, strict=True))
         values |= {"lr": optimizer.learning_rate.item(), "normalizer": detector.normalizer.item()}
         for name, value in values.items():

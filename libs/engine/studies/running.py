@@ -10,6 +10,7 @@ from typing import Any
 from ...datasets import VideoDataset
 from ...errors import TadkitError
 from ...files import check_writable
+from ..checks import check_dataset
 from .jobs import Measuring, Training
 from .plan import Plan, Run
 from .tables import write_tables
@@ -84,7 +85,7 @@ def _check_data(runs: Sequence[Run]) -> None:
     for trial in {run.trial.cfg.model_dump_json(include=keys): run.trial for run in runs}.values():
         try:
             VideoDataset(trial.cfg, trial.cfg.train_split, training=True)
-            VideoDataset(trial.cfg, trial.cfg.val_split, training=False)
+            check_dataset(VideoDataset(trial.cfg, trial.cfg.val_split, training=False))
         except TadkitError as error:
             raise TadkitError(f"{trial.variant} on {trial.dataset}: {error}") from None
 
