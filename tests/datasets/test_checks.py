@@ -13,7 +13,7 @@ from tadkit.modeling.targets import matches
 
 def check_training(project, **settings):
     cfg = project.load(**settings)
-    checks.check_training(cfg, VideoDataset(cfg, cfg.train_split, training=True))
+    checks.check_dataset(VideoDataset(cfg, cfg.train_split, training=True))
 
 
 def test_clean_data_gets_a_summary(project, cli):
