@@ -1,6 +1,7 @@
 """Deciding which videos are trained on and which are held out."""
 
-import random
+import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,6 @@ from ..structures import Annotations
 _TRAINING = ("training", "train")
 _VALIDATION = ("validation", "val", "valid", "dev")
 _TEST = ("test", "testing")
-_ATTEMPTS = 50
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,8 @@ def choose_split(
         raise TadkitError(f"{path}: all its videos are test videos. Add the annotations of the training videos.")
 
     pool = sorted(video.id for video in videos if video.subset not in test)
-    held_out = _hold_out(
-        annotations, _units(annotations, [key for key in pool if key not in absent], groups), share, random.Random(seed)
-    )
+    units = _units(annotations, [key for key in pool if key not in absent], groups)
+    held_out = _hold_out(annotations, units, share, seed)
     assigned = {
         key: replace(annotations.videos[key], subset="validation" if key in held_out else "training") for key in pool
     }
@@ -65,8 +64,8 @@ def choose_split(
     )
 
 
-def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None) -> list[list[str]]:
-    """Lists of videos that must stay on one side."""
+def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None) -> dict[str, list[str]]:
+    """Videos that must stay on one side, by the name of their group or their own."""
     units: dict[str, list[str]] = {}
     for key in pool:
         values = sorted({key} if groups is None else groups.get(key, ()))
@@ -81,16 +80,30 @@ def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[s
             f"{annotations.path}: has only one {'video' if groups is None else 'group'}, so none can be held out for "
             "validation. Label a second one, or cut the video in two."
         )
-    return list(units.values())
+    return units
 
 
-def _hold_out(annotations: Annotations, units: list[list[str]], share: float, rng: random.Random) -> set[str]:
-    """Of several draws, the first that leaves the most classes in training, and then the most in validation."""
-    classes = [{n for key in unit for n in annotations.videos[key].segments.labels.tolist()} for unit in units]
+def _hold_out(annotations: Annotations, units: dict[str, list[str]], share: float, seed: int) -> set[str]:
+    """The first units by a hash of their names: the first of each class, then any, but never a class's last.
+
+    A unit's rank does not depend on the others, so the split hardly changes when videos are added or removed.
+    """
+    ranked = sorted(units, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
+    classes = {
+        name: {n for key in units[name] for n in annotations.videos[key].segments.labels.tolist()} for name in ranked
+    }
     count = min(max(round(share * len(units)), 1), len(units) - 1)
+    in_training = Counter(n for labels in classes.values() for n in labels)
+    chosen: set[str] = set()
+    covered: set[int] = set()
 
-    def coverage(order: list[int]) -> list[int]:
-        return [len(set().union(*(classes[n] for n in side))) for side in (order[count:], order[:count])]
+    def lost(name: str) -> int:
+        return sum(in_training[n] == 1 for n in classes[name])
 
-    best = max((rng.sample(range(len(units)), len(units)) for _ in range(_ATTEMPTS)), key=coverage)
-    return {key for n in best[:count] for key in units[n]}
+    for filling in (False, True):
+        for name in ranked:
+            if len(chosen) < count and name not in chosen and (filling or classes[name] - covered) and not lost(name):
+                chosen.add(name)
+                covered |= classes[name]
+                in_training.subtract(classes[name])
+    return {key for name in chosen or [min(ranked, key=lost)] for key in units[name]}
