@@ -1,5 +1,6 @@
 """The values that pass between data, models and evaluation. NumPy only."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -61,12 +62,23 @@ class Segments:
             order = np.lexsort((self.bounds[:, 0], self.labels))
             close = (np.diff(self.bounds[order, 0]) <= tolerance) & (np.diff(self.labels[order]) == 0)
             suspects = np.union1d(order[:-1][close], order[1:][close]) if close.any() else order[:0]
-            for n, i in enumerate(suspects):
-                if keep[i]:
-                    later = suspects[n + 1 :]
-                    same = (np.abs(self.bounds[later] - self.bounds[i]) <= tolerance).all(axis=1)
-                    keep[later[same & (self.labels[later] == self.labels[i])]] = False
+            suspects = suspects[keep[suspects]]
+            keep[suspects] = _firsts(self.bounds[suspects], self.labels[suspects], tolerance)
         return self if keep.all() else self[keep]
+
+
+def _firsts(bounds: np.ndarray, labels: np.ndarray, tolerance: float) -> list[bool]:
+    """Whether each interval is kept: whether no earlier kept one of its label has both ends within `tolerance`."""
+    # On a grid of starts and ends, a rival is in one of nine cells, and each cell holds only a few kept intervals.
+    kept: dict[tuple[int, float, float], list[tuple[float, float]]] = {}
+    cells, firsts = np.floor(bounds / max(2 * tolerance, 1e-9)), []
+    for label, (start, end), (x, y) in zip(labels.tolist(), bounds.tolist(), cells.tolist(), strict=True):
+        near = itertools.product((label,), (x - 1, x, x + 1), (y - 1, y, y + 1))
+        rivals = (rival for cell in near for rival in kept.get(cell, ()))
+        firsts.append(not any(abs(start - a) <= tolerance and abs(end - b) <= tolerance for a, b in rivals))
+        if firsts[-1]:
+            kept.setdefault((label, x, y), []).append((start, end))
+    return firsts
 
 
 @dataclass(frozen=True)
@@ -93,8 +105,9 @@ class Annotations:
         wanted = {name.lower() for name in subsets}
         present = {video.subset for video in self.videos.values()}
         if missing := sorted(wanted - present):
-            has = some(sorted(present - {""}), 10) or "none"
-            raise TadkitError(f"{self.path}: no video is in the subset '{missing[0]}'. Choose from its subsets: {has}.")
+            has = some(sorted(present - {""}), 10)
+            remedy = f"Choose from its subsets: {has}." if has else "It has no subsets; `tadkit init` can draw them."
+            raise TadkitError(f"{self.path}: no video is in the subset '{missing[0]}'. {remedy}")
         return replace(self, videos={key: video for key, video in self.videos.items() if video.subset in wanted})
 
 
