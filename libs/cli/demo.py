@@ -20,8 +20,7 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.trainer import train
     from ..engine.validation import evaluate_run
 
-    if not (folder / "annotations.json").exists():
-        write_synthetic(folder)
+    write_synthetic(folder, only_missing=True)
     run = train(cfg, "demo", print_freq=50, ckpt_freq=0)
     if metrics := evaluate_run(cfg, run):
         print(metrics.summary("synthetic data"))
