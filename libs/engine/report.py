@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config, read_yaml, validate
+from ..config import load_config, read_yaml
 from ..datasets import read_annotations
 from ..errors import TadkitError, some, suggest
 from ..evaluation import read_detections, read_results
@@ -92,6 +92,6 @@ def _measures(folders: Sequence[Path], runs: Sequence[Run], video: str) -> dict[
         else:
             from .transport import measure_video
 
-            cfg = validate(Config, run.settings, folder / CONFIG)
+            cfg = load_config(folder / CONFIG)
             measures[run.number] = measure_video(cfg, checkpoint, run.scores.truth.videos[video])
     return measures
