@@ -21,6 +21,16 @@ from .files import read_text
 
 Columns = Mapping[str, Sequence[str]]  # name -> other names that the column may have, best first
 
+SEGMENT_COLUMNS: Columns = {  # of annotations and of detections
+    "video": ["video id", "video name", "video file", "file", "file name", "clip", "recording"],
+    "start": ["start s", "start sec", "start seconds", "start time", "start time s", "t start", "begin", "onset"],
+    "end": [
+        *("end s", "end sec", "end seconds", "end time", "end time s", "t end"),
+        *("stop", "stop s", "stop time", "offset"),
+    ],
+    "label": ["class", "action", "behavior", "behaviour", "event", "category", "activity"],
+}
+
 MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 1000  # those further right are not looked at
 MAX_LINES = 5_000_000

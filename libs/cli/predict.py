@@ -72,11 +72,13 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     """Before the work, which may take hours."""
+    from ..evaluation.replacing import check_replaceable
     from ..evaluation.writing import check_format
 
     check_format(path, len(inputs))
     if path.is_dir() or path.resolve() in {file.resolve() for item in inputs for file in item.paths}:
         raise TadkitError(f"{path}: this is a folder or an input. Give --out another name.")
+    check_replaceable(path)
     check_writable(path.parent)
 
 

@@ -38,14 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..datasets import read_annotations
-    from ..evaluation import analyse, read_detections, read_results, write_results
-    from ..evaluation.results import ANNOTATIONS, DETECTIONS, METRICS
+    from ..evaluation import analyse, read_results, write_results
     from ..evaluation.summaries import summary_tables, write_tables
 
-    detections, everything = read_detections(args.detections), read_annotations(args.annotations)
+    in_place = args.out is not None and _check_output(args.out, args.detections, args.annotations)
+    detections, everything = _read(args.detections, args.annotations)
     subset = _subset(everything, args.subset)
     truth = everything.select([subset])
+    _check_times(truth, subset)
     detections = _within(detections, truth, everything)
     tiou = list(dict.fromkeys(threshold for group in args.tiou for threshold in group))
     steps = _step_seconds(truth, args.feat_stride, args.fps)
@@ -53,10 +53,6 @@ def run(args: argparse.Namespace) -> None:
     if args.out is None:
         results = analyse(detections, truth, tiou, step_seconds=steps, clean=args.clean)
     else:
-        outputs = {(args.out / name).resolve(): name for name in (ANNOTATIONS, DETECTIONS, METRICS)}
-        in_place = outputs.get(args.detections.resolve())
-        if args.annotations.resolve() in outputs or in_place not in (None, DETECTIONS):
-            raise TadkitError(f"{args.out}: the results would replace an input file there. Choose another --out.")
         write_results(
             args.out,
             detections,
@@ -74,12 +70,51 @@ def run(args: argparse.Namespace) -> None:
     _warn(detections, truth, args.clean)  # after the tables, which would push it out of view
 
 
+def _check_output(folder: Path, detections: Path, annotations: Path) -> bool:
+    """Refuse to replace anything but an earlier `score`. True if `detections` is the folder's own, which then stays."""
+    from ..evaluation.replacing import check_no_evaluation, check_replaceable
+    from ..evaluation.results import ANNOTATIONS, DETECTIONS, METRICS
+
+    outputs = {(folder / name).resolve(): name for name in (ANNOTATIONS, DETECTIONS, METRICS)}
+    in_place = outputs.get(detections.resolve())
+    if annotations.resolve() in outputs or in_place not in (None, DETECTIONS):
+        raise TadkitError(f"{folder}: the results would replace an input file there. Choose another --out.")
+    check_no_evaluation(folder)
+    if not in_place:
+        check_replaceable(folder / DETECTIONS)
+    return bool(in_place)
+
+
+def _read(detections: Path, annotations: Path) -> tuple["Detections", "Annotations"]:
+    """Both files, with one spelling of each name."""
+    from ..datasets.annotations import collect_annotations
+    from ..evaluation import read_detections, respelt
+
+    found, collected = read_detections(detections), collect_annotations([annotations])
+    found = respelt(found, collected.ids, ())
+    collected.respell(found.video_ids)  # a table may spell one video in several ways, which `init` joins too
+    everything = collected.finish()
+    return respelt(found, (), everything.classes), everything
+
+
+def _check_times(truth: "Annotations", subset: str) -> None:
+    from ..datasets.inspection import inspect_times
+    from ..datasets.problems import Findings, refuse
+
+    videos, found = list(truth.videos.values()), Findings()
+    limits = [video.duration or math.inf for video in videos]
+    inspect_times(truth.path, subset, videos, limits, found, "Check them and the durations.")
+    refuse(found.problems)
+
+
 def _subset(annotations: "Annotations", name: str | None) -> str:
     present = sorted({video.subset for video in annotations.videos.values()})
     if name is None and len(present) > 1:
         raise TadkitError(
             f"{annotations.path}: it has several subsets ({some(present, 10)}). Choose one with --subset."
         )
+    if name and present == [""]:
+        raise TadkitError(f"{annotations.path}: it has no subsets. Leave out --subset to score all its videos.")
     return present[0] if name is None else name.lower()
 
 

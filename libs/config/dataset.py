@@ -7,6 +7,11 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from .section import Fraction, Section, require
 
 
+def as_list(value: str | list[str]) -> list[str]:
+    """For `feat_folder` and `file_ext`, which hold one value or several."""
+    return [value] if isinstance(value, str) else value
+
+
 class ExtractorConfig(Section):
     """How `tadkit extract` made the features, so that `tadkit predict` can treat a new video alike."""
 

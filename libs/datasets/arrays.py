@@ -73,11 +73,25 @@ def open_array(path: str | Path) -> StoredArray:
         return opener(path)
 
 
+def in_memory(array: np.ndarray, name: str = "features") -> StoredArray:
+    """An array that is read like a file, and never changed."""
+    return StoredArray(name, array.shape, array.dtype, lambda start, stop: array[start:stop].copy())
+
+
 def open_hdf5(path: str | Path) -> Any:
     import h5py
 
     with reading(path):
         return h5py.File(path, "r")
+
+
+def open_collection(path: str | Path) -> Any:
+    """An HDF5 file that stands for a folder of features."""
+    import h5py
+
+    if not os.fspath(path).lower().endswith(HDF5_SUFFIXES) and not h5py.is_hdf5(path):
+        raise TadkitError(f"{path}: this is a single file. Give the folder of all videos' features, or an HDF5 file.")
+    return open_hdf5(path)
 
 
 def hdf5_entry(file: Any, key: str) -> StoredArray:

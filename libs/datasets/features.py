@@ -8,7 +8,7 @@ import numpy as np
 from ..config import Config
 from ..errors import TadkitError
 from ..structures import TimeGrid
-from .arrays import StoredArray, open_array, reading
+from .arrays import StoredArray, in_memory, open_array, reading
 
 MAX_ROW_GAP = 2  # between joined files: optical flow needs one frame more than RGB, so it can be a row shorter
 
@@ -95,9 +95,7 @@ def wrap_features(
     array: np.ndarray, cfg: Config, *, fps: float | None = None, duration: float | None = None, name: str = "features"
 ) -> VideoFeatures:
     """Treat a (rows, channels) array in memory like a feature file. The array is never changed."""
-    array = np.asarray(array)
-    part = StoredArray(name, array.shape, array.dtype, lambda start, stop: array[start:stop].copy())
-    return VideoFeatures([part], cfg, fps, duration)
+    return VideoFeatures([in_memory(np.asarray(array), name)], cfg, fps, duration)
 
 
 def joined_length(parts: Sequence[StoredArray], width: int) -> int:

@@ -1,10 +1,14 @@
 """Looking for faults in a data set's feature files and segments."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 from tqdm import tqdm
 
 from ..config.dataset import DatasetConfig
 from ..errors import TadkitError
+from ..structures import Video
 from .dataset import VideoDataset
 from .features import VideoFeatures
 from .problems import Findings
@@ -13,6 +17,8 @@ MAX_LENGTH_RATIO = 1.5
 BLOCK_VALUES = 2**21  # read at a time
 MIN_CONSTANT_ROWS = 4  # fewer can be equal by chance
 RARE = 0.01  # of the videos
+SLIGHT = 0.05  # of a video's duration: rounded times overhang by this much in files that were read correctly
+EARLY = 0.6  # of a video's duration: some segment is expected to end later
 
 
 def length_problem(video: VideoFeatures, settings: DatasetConfig) -> str | None:
@@ -77,7 +83,7 @@ def _scan(video: VideoFeatures, share: float) -> bool:
 
 
 def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
-    """A few odd segments are flaws. When most are odd, the file has been misread, and that is a problem."""
+    """Check the segments against the videos' durations and features."""
     path, split = dataset.annotations.path, " + ".join(dataset.split)
     videos = [dataset.annotations.videos[key] for key in dataset.ids]
     counts = [len(video.segments) for video in videos]
@@ -87,35 +93,15 @@ def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
         elif videos:
             found.flaws.append(f"No video of '{split}' has a segment, so it cannot be scored.")
         return
-    starts, ends = np.concatenate([video.segments.bounds for video in videos]).T
-    owners = np.repeat(np.array(dataset.ids, object), counts)
     # Without a stated duration, the video may go on for up to a step after its last row.
     limits = [
         video.duration or grid.duration + grid.step_seconds for video, grid in zip(videos, dataset.grids, strict=True)
     ]
-    durations = np.repeat(limits, counts)
-    empty = ends <= starts
-    outside = ~empty & ((starts >= durations) | (ends <= 0))
-    for odd, what, remedy in (
-        (empty, "do not end after they start", "Are start and end swapped, or is the second a length?"),
-        (outside, "lie outside their video", "Times must be in seconds. Check them, the fps and dataset.feat_stride."),
-    ):
-        if odd.mean() > 0.5:
-            n = int(odd.argmax())
-            found.problems.append(
-                f"{path}: {odd.sum()} of the {len(odd)} segments of '{split}' {what}, such as {starts[n]:g} to "
-                f"{ends[n]:g} s in {owners[n]} ({durations[n]:.5g} s long). {remedy}"
-            )
-        else:
-            found.count(
-                f"Segments that {what}", list(owners[odd]), "They are not trained on. " * dataset.training + remedy
-            )
-    # Without durations, this is the only sign of a stride that is stated too large.
-    reached = float((ends / durations).max())
-    if reached < 0.6 and np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):
-        found.flaws.append(f"No segment ends later than {reached:.0%} into its video. Are the stride and fps right?")
-    overhanging = ~empty & ~outside & ((ends > durations + 1e-3) | (starts < 0))
-    found.count("Segments that reach beyond their video", list(owners[overhanging]))
+    advice = "Check them, the fps and the stride. If the features are (channels, rows), transpose them."
+    inspect_times(path, split, videos, limits, found, advice, "They are not trained on. " * dataset.training)
+    if np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):
+        ends = [video.segments.bounds[:, 1].max(initial=0) for video in videos]
+        _inspect_early_ends(dataset, float(np.divide(ends, limits).max()), found)
     repeats = [
         video.id
         for video in videos
@@ -123,3 +109,56 @@ def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
         for _ in range(int((video.segments.lengths >= 1e-3).sum()) - len(video.segments.cleaned()))
     ]
     found.count("Segments that repeat an earlier one", repeats)
+
+
+def inspect_times(
+    path: Path,
+    split: str,
+    videos: Sequence[Video],
+    limits: Sequence[float],
+    found: Findings,
+    advice: str,
+    effect: str = "",
+) -> None:
+    """A few odd segments are flaws. When most are odd, the file has been misread, and that is a problem.
+
+    `limits` are the videos' lengths in seconds, or infinite. `advice` is for segments that exceed them.
+    """
+    counts = [len(video.segments) for video in videos]
+    starts, ends = np.concatenate([video.segments.bounds for video in videos]).T
+    owners, durations = np.repeat(np.array([video.id for video in videos], object), counts), np.repeat(limits, counts)
+    empty = ends <= starts
+    outside = ~empty & ((starts >= durations) | (ends <= 0))
+    misplaced = outside | ~empty & ((ends > (1 + SLIGHT) * durations) | (starts < -SLIGHT * durations))
+    swapped, units = "Are start and end swapped, or is the second a length?", f"Times must be in seconds. {advice}"
+    for odd, lost, what, remedy in (
+        (empty, empty, "do not end after they start", swapped),
+        (misplaced, outside, "lie outside their video", units),
+    ):
+        if 2 * odd.sum() > len(odd):
+            n = int(odd.argmax())
+            where, partly = f" of '{split}'" * bool(split), ", wholly or partly" * bool((odd != lost).any())
+            length = f" ({durations[n]:.5g} s long)" if np.isfinite(durations[n]) else ""
+            found.problems.append(
+                f"{path}: {odd.sum()} of the {len(odd)} segments{where} {what}{partly}, such as {starts[n]:g} to "
+                f"{ends[n]:g} s in {owners[n]}{length}. {remedy}"
+            )
+        else:
+            found.count(f"Segments that {what}", list(owners[lost]), effect + remedy)
+    overhanging = ~empty & ~outside & ((ends > durations + 1e-3) | (starts < 0))
+    found.count("Segments that reach beyond their video", list(owners[overhanging]))
+
+
+def _inspect_early_ends(dataset: VideoDataset, reached: float, found: Findings) -> None:
+    """Without durations, this is the only sign of a stride that is stated too large, or of channels read as rows."""
+    if reached >= EARLY:
+        return
+    finding, first = f"No segment ends later than {reached:.0%} into its video.", dataset.videos[0]
+    rows, width = first.parts[0].shape
+    if len({video.stored_length for video in dataset.videos}) == 1 and EARLY <= reached * rows / width <= 1 + SLIGHT:
+        found.problems.append(
+            f"{first.name}: the shape ({rows}, {width}) looks like (channels, rows). {finding} Transpose the files to "
+            "(rows, channels) or, if they are right, give the videos' durations in the annotations."
+        )
+    else:
+        found.flaws.append(f"{finding} Are the stride and fps right?")

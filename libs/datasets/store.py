@@ -1,11 +1,11 @@
 """Where each video's feature files are."""
 
 import os
-from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
+from ..config.dataset import as_list
 from ..errors import TadkitError
-from .arrays import StoredArray, hdf5_entry, open_array, open_hdf5
+from .arrays import StoredArray, hdf5_entry, open_array, open_collection
 from .sources import missing_data
 
 
@@ -15,14 +15,12 @@ class FeatureStore:
     A "folder" that is a file is an HDF5 file, with the entries `<prefix><id>`.
     """
 
-    def __init__(self, folders: str | Sequence[str], prefix: str | None, extensions: str | Sequence[str]) -> None:
-        self.folders = [folders] if isinstance(folders, str) else list(folders)
-        self.prefix = prefix or ""
-        self.extensions = [extensions] if isinstance(extensions, str) else list(extensions)
+    def __init__(self, folders: str | list[str], prefix: str | None, extensions: str | list[str]) -> None:
+        self.folders, self.prefix, self.extensions = as_list(folders), prefix or "", as_list(extensions)
         for folder in self.folders:
             if not os.path.exists(folder):
                 raise missing_data(folder, "dataset.feat_folder")
-        self._hdf5 = {folder: open_hdf5(folder) for folder in self.folders if not os.path.isdir(folder)}
+        self._hdf5 = {folder: open_collection(folder) for folder in self.folders if not os.path.isdir(folder)}
 
     def missing(self, video: str) -> list[str]:
         """The files or entries of this video that do not exist."""

@@ -1,8 +1,9 @@
 """For `tadkit init`: from a folder of videos or of features to the config keys that describe the features."""
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import Any
 from ..config import Config
 from ..config.compare import differences
 from ..config.dataset import ExtractorConfig
-from ..datasets.annotations.collector import Collector, at
-from ..datasets.naming import discover_naming, respellings
+from ..datasets.annotations.collector import Collector
+from ..datasets.naming import FPS_ENDING, discover_naming, stated_fps
 from ..datasets.store import FeatureStore
 from ..errors import TadkitError, some
 from ..structures import Annotations
@@ -40,7 +41,7 @@ class Sampling:
 def match_videos(found: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
     """The files of the annotated videos. Their ids are respelt to match the files."""
     files = {path.stem: path for path in find_videos(paths)}
-    _respell(found, list(files))
+    found.respell(files)
     if (missing := [key for key in found.ids if key not in files]) and (not skip_missing or missing == found.ids):
         raise TadkitError(
             f"{paths[0]}: lacks {len(missing)} of the annotated videos: {some(missing, 10)}. It holds "
@@ -73,31 +74,63 @@ def file_keys(found: Collector, folders: Sequence[Path]) -> dict[str, Any]:
     if absent := [folder for folder in folders if not folder.exists()]:
         raise TadkitError(f"{absent[0]}: no such folder of features. Check the path.")
     naming = discover_naming(folders[0], found.ids)
-    _respell(found, naming.ids)
+    found.respell(naming.ids)
     store = FeatureStore(list(map(str, folders)), naming.prefix, naming.extensions)
-    # The most common width, so that one damaged or transposed file is named as the odd one out.
-    widths: Counter[int] = Counter()
-    present = [key for key in found.ids if not store.missing(key)] or found.ids
-    for key in present[:: len(present) // 64 + 1]:
-        with suppress(TadkitError):
-            widths[sum(part.shape[1] for part in store.open(key))] += 1
-    if not widths:
-        store.open(present[0])  # raises, with the cause
     keys = {
         "feat_folder": [str(folder.resolve()) for folder in folders],
         "file_prefix": naming.prefix,
         "file_ext": naming.extensions if folders[0].is_dir() else None,
-        "input_dim": widths.most_common(1)[0][0],
+        "input_dim": _width(store, [key for key in found.ids if not store.missing(key)] or found.ids),
     }
     return {
         key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in keys.items() if value
     }
 
 
+def _width(store: FeatureStore, ids: list[str]) -> int:
+    """The most common one, so that one damaged or transposed file is named as the odd one out."""
+    opened = []
+    for key in ids[:: len(ids) // 64 + 1]:
+        with suppress(TadkitError):
+            opened.append(store.open(key))
+    if not opened:
+        store.open(ids[0])  # raises, with the cause
+    first, *others = (parts[0] for parts in opened)
+    odd = [part for part in others if part.shape != first.shape]
+    if odd and all(part.shape[0] == first.shape[0] for part in odd):
+        raise TadkitError(
+            f"{first.name} has the shape {first.shape} and {odd[0].name} has {odd[0].shape}. If that is (channels, "
+            "rows), transpose the files to (rows, channels). Otherwise make them all with one extractor."
+        )
+    return Counter(sum(part.shape[1] for part in parts) for parts in opened).most_common(1)[0][0]
+
+
+def absent_videos(store: FeatureStore, ids: Sequence[str], skip_missing: bool) -> set[str]:
+    absent = [key for key in ids if store.missing(key)]
+    if absent and not skip_missing:
+        raise TadkitError(
+            f"{store.missing(absent[0])[0]}: not found. {len(absent)} of {len(ids)} videos lack features: "
+            f"{some(absent, 10)}. Add them, correct their names, or pass --skip-missing."
+        )
+    return set(absent)
+
+
+def stated_rates(store: FeatureStore, ids: Iterable[str]) -> dict[str, float]:
+    """The frame rates that are stored beside these videos' features."""
+    return {key: fps for key in ids if (fps := stated_fps(Path(store.folders[0]), store.prefix + key))}
+
+
 def grid_keys(
-    annotations: Annotations, folders: Sequence[Path], sampling: Sampling, tuned: Config | None
+    annotations: Annotations,
+    folders: Sequence[Path],
+    sampling: Sampling,
+    tuned: Config | None,
+    rates: Mapping[str, float],
 ) -> dict[str, Any]:
-    """The time grid, never guessed: from the folder's manifest, the options and the checkpoint, which must agree."""
+    """The time grid, never guessed: from the manifest, the options, the checkpoint and `rates`, which must agree.
+
+    `annotations` has the videos that have features, and `rates` the `stated_rates`, which are their `fps` too.
+    """
     keys = sampling.as_keys()
     if manifest := read_manifest(folders[0]):
         made = _extractor_keys(manifest.extractor)
@@ -110,8 +143,17 @@ def grid_keys(
     needed = set(_OPTIONS)
     if keys.get("feat_stride", 1) <= 0:
         needed = set()
-    elif "default_fps" not in keys and all(video.fps for video in annotations.videos.values()):
-        log.info(f"Taking each video's fps from {annotations.path}.")
+    elif fps := keys.get("default_fps"):
+        if odd := [key for key, rate in rates.items() if not math.isclose(rate, fps, rel_tol=1e-5)]:
+            raise TadkitError(
+                f"{folders[0]}: the {FPS_ENDING} file of '{odd[0]}' says {rates[odd[0]]:g} frames a second, not "
+                f"{fps:g}. {'Leave out --fps, or extract' if tuned is None else 'Extract'} the features at {fps:g}."
+            )
+    elif len(rates) == len(annotations.videos) and len(set(rates.values())) == 1:
+        keys["default_fps"] = next(iter(rates.values()))
+        log.info(f"Taking {keys['default_fps']:g} frames a second from the {FPS_ENDING} files.")
+    elif all(video.fps for video in annotations.videos.values()):
+        log.info(f"Taking each video's fps from {f'its {FPS_ENDING} file' if rates else annotations.path}.")
         needed.remove("default_fps")
     if lacking := [option for key, option in _OPTIONS.items() if key in needed and key not in keys]:
         raise TadkitError(
@@ -132,9 +174,3 @@ def _agree(first: dict[str, Any], second: dict[str, Any], first_name: str, secon
         raise TadkitError(
             f"The feature settings differ, {first_name} -> {second_name}: {'; '.join(lines)}. Use the same settings."
         )
-
-
-def _respell(found: Collector, actual: list[str]) -> None:
-    with at(found.path):
-        for typed, name in respellings(found.ids, actual).items():
-            found.rename(typed, name)

@@ -21,7 +21,7 @@ from ..structures import Annotations
 from ..video import read_manifest
 from .checks import Report, check_config
 from .config_text import config_text
-from .feature_source import Sampling, extract, file_keys, grid_keys, match_videos
+from .feature_source import Sampling, absent_videos, extract, file_keys, grid_keys, match_videos, stated_rates
 from .recipe import recipe
 
 log = logging.getLogger(__name__)
@@ -64,10 +64,12 @@ def initialise(request: Request) -> Report:
         extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
         files = file_keys(found, folders)
     store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
-    absent = set(filter(store.missing, annotations.videos)) if request.skip_missing else set()
+    absent = absent_videos(store, list(annotations.videos), request.skip_missing)
     if (split := _split(annotations, groups, request, absent)).drawn:
         log.info(f"Held out for validation (seed {request.seed}): {some(split.drawn)}.")
-    annotations = _with_durations(split.annotations, folders[0])
+    rates = stated_rates(store, (key for key in annotations.videos if key not in absent))
+    annotations = _as_extracted(split.annotations, folders[0], rates)
+    present = replace(annotations, videos={key: each for key, each in annotations.videos.items() if key not in absent})
 
     values: dict[str, Any] = {
         "dataset_name": tuned.dataset_name if tuned and tuned.dataset.force_upsampling else "thumos",
@@ -77,7 +79,7 @@ def initialise(request: Request) -> Report:
         "dataset": {
             "json_file": ANNOTATIONS,
             **files,
-            **grid_keys(annotations, folders, request.sampling, tuned),
+            **grid_keys(present, folders, request.sampling, tuned, rates),
             "num_classes": len(annotations.classes),
             "classes": annotations.classes,
             **({"missing_features": "skip"} if request.skip_missing else {}),
@@ -126,11 +128,11 @@ def _split(annotations: Annotations, groups: dict[str, set[str]] | None, request
     return choose_split(relabelled(annotations, classes), groups, request.val_share, request.seed, absent)
 
 
-def _with_durations(annotations: Annotations, folder: Path) -> Annotations:
-    """The durations that extraction measured replace those in the file."""
+def _as_extracted(annotations: Annotations, folder: Path, rates: dict[str, float]) -> Annotations:
+    """The durations and frame rates that extraction recorded replace those in the file."""
     records = manifest.videos if (manifest := read_manifest(folder)) else {}
     videos = {
-        key: replace(video, duration=records[key].duration) if key in records else video
+        key: replace(video, duration=records.get(key, video).duration, fps=rates.get(key, video.fps))
         for key, video in annotations.videos.items()
     }
     return replace(annotations, videos=videos)

@@ -15,11 +15,13 @@ from tqdm import tqdm
 
 from ..config import Config
 from ..datasets import VideoFeatures, wrap_features
-from ..datasets.arrays import FEATURE_SUFFIXES, StoredArray, hdf5_entry, open_array, open_hdf5, reading
+from ..datasets.arrays import FEATURE_SUFFIXES, StoredArray, hdf5_entry, in_memory, open_array, open_hdf5, reading
 from ..datasets.inspection import length_problem
+from ..datasets.naming import stated_fps
 from ..errors import TadkitError
+from ..names import VIDEO_SUFFIXES
 from ..video import MANIFEST, Extractor, Manifest, describe, read_manifest
-from .inputs import FPS_ENDING, Input, split_name
+from .inputs import Input, split_name
 
 _log = logging.getLogger(__name__)
 _SEQUENTIAL = (".npz", ".csv")  # each read starts at the top of the file, which is too slow to do for every chunk
@@ -39,20 +41,23 @@ class InputReader:
         return Extractor(self.data.extractor, self.device)
 
     def read(self, item: Input, fps: float | None, duration: float | None) -> VideoFeatures:
-        if item.is_video:
-            return self._extract(item.paths[0])
+        first = item.paths[0]
+        # An unknown kind of file is worth decoding only for a model that reads videos.
+        if item.is_video and (self.data.extractor or first.suffix.lower() in VIDEO_SUFFIXES):
+            return self._extract(first)
         if missing := [path for path in item.paths if not path.exists()]:
             raise TadkitError(f"{missing[0]}: not found, and the features of '{item.id}' need it. Add it.")
         parts = [_open(path, item.entry) for path in item.paths]
-        if len(parts) == 1 and (manifest := _manifest_beside(item.paths[0])):
+        if len(parts) == 1 and (manifest := _manifest_beside(first)):
             self._check_extractor(parts[0].name, manifest)
-            fps, record = manifest.extractor.fps, manifest.videos.get(item.paths[0].stem)
+            fps, record = manifest.extractor.fps, manifest.videos.get(first.stem)
             duration = record.duration if record and record.rows == parts[0].shape[0] else duration
-        return self._on_grid(parts, self._stated_fps(item.paths[0]) if fps is None else fps, duration)
+        if fps is None:
+            fps = stated_fps(first.parent, split_name(first, self.data)[0])
+        return self._on_grid(parts, fps, duration)
 
     def wrap(self, array: np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
-        part = StoredArray("features", array.shape, array.dtype, lambda start, stop: array[start:stop].copy())
-        return self._on_grid([part], fps, duration)
+        return self._on_grid([in_memory(array)], fps, duration)
 
     def _extract(self, path: Path) -> VideoFeatures:
         if (settings := self.data.extractor) is None:
@@ -81,13 +86,6 @@ class InputReader:
                 f"  the features: {describe(made)}\n"
                 f"  the model:    {wanted}"
             )
-
-    def _stated_fps(self, path: Path) -> float | None:
-        file = path.with_name(split_name(path, self.data)[0] + FPS_ENDING)
-        if not file.is_file():
-            return None
-        with reading(file):
-            return float(np.load(file, mmap_mode="r").item())
 
     def _on_grid(self, parts: Sequence[StoredArray], fps: float | None, duration: float | None) -> VideoFeatures:
         data, name = self.data, parts[0].name

@@ -6,15 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..config.dataset import DatasetConfig
+from ..config.dataset import DatasetConfig, as_list
 from ..datasets.arrays import FEATURE_SUFFIXES, HDF5_SUFFIXES, open_array, open_hdf5
+from ..datasets.naming import COMPANIONS, STREAMS
 from ..datasets.store import check_id
 from ..errors import TadkitError
-from ..video import MANIFEST, VIDEO_SUFFIXES, find_videos
-
-FPS_ENDING = "_fps.npy"  # these three are what the video_features toolkit writes beside each other
-_TIMESTAMPS_ENDING = "_timestamps_ms.npy"
-_STREAMS = ["_rgb", "_flow"]
+from ..names import VIDEO_SUFFIXES
+from ..video import MANIFEST, find_videos
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def find_inputs(paths: Iterable[str | Path], data: DatasetConfig) -> tuple[list[
     """The videos, each once, and a message for each path that gives none."""
     found: dict[str, Input] = {}
     problems = []
-    folders = _as_list(data.feat_folder)
+    folders = as_list(data.feat_folder)
     for path in map(Path, paths):
         try:
             items = [item for file in _files(path, data) for item in _inputs_of(file, data)]
@@ -80,9 +78,9 @@ def _files(path: Path, data: DatasetConfig) -> list[Path]:
 def _is_companion(path: Path) -> bool:
     """Whether the file only describes the features beside it."""
     return path.name == MANIFEST or any(
-        path.name.endswith(ending) and path.with_name(path.name.removesuffix(ending) + tail).exists()
-        for ending in (FPS_ENDING, _TIMESTAMPS_ENDING)
-        for tail in ("_rgb.npy", "_flow.npy", ".npy")
+        path.name.endswith(ending) and path.with_name(path.name.removesuffix(ending) + stream + ".npy").exists()
+        for ending in COMPANIONS
+        for stream in (*STREAMS, "")
     )
 
 
@@ -100,9 +98,9 @@ def _inputs_of(path: Path, data: DatasetConfig) -> list[Input]:
 
 def split_name(path: Path, data: DatasetConfig) -> tuple[str, tuple[Path, ...]]:
     """What the names of a video's feature files start with, and all those files, given one of them."""
-    for marks in (_marks(data), _STREAMS):
+    for marks in (_marks(data), STREAMS):
         mark = max(filter(path.stem.endswith, marks), key=len, default="")
-        if mark and (marks is not _STREAMS or _width(path) != data.width):
+        if mark and (marks is not STREAMS or _width(path) != data.width):
             stem = path.stem.removesuffix(mark)
             return stem, tuple(path.with_name(stem + each + path.suffix) for each in marks)
     return path.stem, (path,)
@@ -110,7 +108,7 @@ def split_name(path: Path, data: DatasetConfig) -> tuple[str, tuple[Path, ...]]:
 
 def _marks(data: DatasetConfig) -> list[str]:
     """`dataset.file_ext` without the format: `_rgb` for `_rgb.npy`."""
-    return [extension.rpartition(".")[0] for extension in _as_list(data.file_ext)]
+    return [extension.rpartition(".")[0] for extension in as_list(data.file_ext)]
 
 
 def _width(path: Path) -> int:
@@ -125,7 +123,3 @@ def _in_order(paths: tuple[Path, ...], folders: Sequence[str]) -> tuple[Path, ..
     if all(path.absolute().parent.name in names for path in paths):
         return tuple(sorted(paths, key=lambda path: names.index(path.absolute().parent.name)))
     return paths
-
-
-def _as_list(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..errors import TadkitError, some
 from ..evaluation import write_detections
+from ..evaluation.replacing import check_replaceable
 from ..structures import Detections
 from .events import Event, find_events
 from .input_features import InputReader
@@ -32,7 +33,8 @@ class Predictions:
     failures: list[str]  # a message for each input that could not be used
 
     def save(self, path: str | Path) -> None:
-        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension."""
+        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension. Replaces only such files."""
+        check_replaceable(Path(path))
         index, rows = {name: n for n, name in enumerate(self.classes)}, list(self.events.values())
         flat = [event for events in rows for event in events]
         found = Detections(

@@ -5,6 +5,7 @@ from .metrics import Metrics, evaluate
 from .reading import read_detections
 from .results import analyse, read_results, write_results
 from .schema import Results
+from .spelling import respelt
 from .writing import write_detections
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "read_detections",
     "read_results",
     "read_video_scores",
+    "respelt",
     "write_detections",
     "write_results",
 ]

@@ -9,19 +9,13 @@ import numpy as np
 
 from ..errors import TadkitError
 from ..structures import Detections
-from ..tables import read_table
+from ..tables import SEGMENT_COLUMNS, read_table
 from .tables import unguard
 from .versions import read_versioned
 from .writing import FORMAT_VERSION
 
 MAX_MAGNITUDE = 1e12
-_COLUMNS = {
-    "video": ["video-id", "video name", "file", "filename"],
-    "start": ["t-start", "start time", "start (s)", "start sec"],
-    "end": ["t-end", "end time", "end (s)", "end sec", "stop"],
-    "label": ["class", "action", "category"],
-    "score": ["confidence", "probability"],
-}
+_COLUMNS = {**SEGMENT_COLUMNS, "score": ["confidence", "probability"]}
 
 
 def read_detections(path: str | Path) -> Detections:

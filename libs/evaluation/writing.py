@@ -12,6 +12,9 @@ from ..structures import Detections
 from .tables import csv_text, guard
 
 FORMAT_VERSION = 1
+CSV_HEADER = "video,start,end,label,score\n"
+# The official evaluator insists on `version` and `external_data`.
+JSON_OPENING = f'{{"format_version":{FORMAT_VERSION},"version":"VERSION 1.3","external_data":{{}},"results":{{\n'
 
 
 def write_detections(path: str | Path, detections: Detections) -> None:
@@ -42,15 +45,13 @@ def _json(detections: Detections) -> str:
             for _, segment, label, score in _rows(ordered[edges[n] : edges[n + 1]])
         ]
         lines.append((to_json(video) + b":" + to_json(entries)).decode())
-    # The official evaluator insists on `version` and `external_data`.
-    opening = f'{{"format_version":{FORMAT_VERSION},"version":"VERSION 1.3","external_data":{{}},"results":{{\n'
-    return opening + ",\n".join(lines) + "\n}}\n"
+    return JSON_OPENING + ",\n".join(lines) + "\n}}\n"
 
 
 def _csv(detections: Detections) -> str:
     ids, classes = list(map(guard, detections.video_ids)), list(map(guard, detections.classes))
     rows = ((ids[video], *segment, classes[label], score) for video, segment, label, score in _rows(detections))
-    return csv_text([("video", "start", "end", "label", "score")]) + csv_text(rows)
+    return CSV_HEADER + csv_text(rows)
 
 
 def _srt(detections: Detections) -> str:

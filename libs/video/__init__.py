@@ -4,13 +4,12 @@ from .extraction import Extraction, extract_videos
 from .extractor import Extractor
 from .manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from .settings import DEFAULT_MODEL, PRESETS, describe, resolve_settings
-from .sources import VIDEO_SUFFIXES, BadVideo, find_videos
+from .sources import BadVideo, find_videos
 
 __all__ = [
     "DEFAULT_MODEL",
     "MANIFEST",
     "PRESETS",
-    "VIDEO_SUFFIXES",
     "BadVideo",
     "Extraction",
     "Extractor",

@@ -142,3 +142,11 @@ def test_the_flaws_of_thumos14_are_counted_not_refused(shared, project, cli):
     assert (status, err) == (0, "")
     late = [line.split(": ")[2].split()[0] for line in out.splitlines() if "their video:" in line]
     assert sum(map(int, late)) == 30 and "video_test_0000270" in out
+
+
+def test_overhanging_segments_are_a_problem_if_most_overhang_by_much(project):
+    project.add("odd", segments=[(n, 12.4, "run") for n in range(5)])
+    check_training(project)
+    project.add("odd", segments=[(n, 20, "run") for n in range(3)] + [(30, 40, "run")] * 2)
+    with pytest.raises(TadkitError, match=r"5 of the 9 segments.*wholly or partly"):
+        check_training(project)

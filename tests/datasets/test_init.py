@@ -8,6 +8,7 @@ import pytest
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.checks import check_config
+from tadkit.names import VIDEO_SUFFIXES
 
 GRID = ("--fps", 30, "--stride", 4, "--window", 16)
 
@@ -154,7 +155,7 @@ def test_subsets_in_the_file(init, subsets, expected):
     ("names", "expected"),
     [
         (["v_{}.npy"], ("v_", ".npy", 4)),
-        (["{}_flow.npy", "{}_rgb.npy", "{}_fps.npy"], (None, ["_rgb.npy", "_flow.npy"], 8)),
+        (["{}_flow.npy", "{}_rgb.npy", "{}_timestamps_ms.npy"], (None, ["_rgb.npy", "_flow.npy"], 8)),
         (["{}_spatial_feature.npy"], (None, "_spatial_feature.npy", 4)),
     ],
 )
@@ -184,7 +185,8 @@ def test_typed_names_find_their_files_and_labels_stay_text(init):
     make(labels=labels)
     with open("labels.csv", "a") as file:
         file.write("CLIP3.MP4,1,2,no\nlost,1,2,no\n")
-    assert "lost.npy: not found" in init(*GRID)[2]
+    err = init(*GRID)[2]
+    assert "lost.npy: not found" in err and "--skip-missing" in err and "--set" not in err
     assert init(*GRID, "--skip-missing")[0] == 0
     assert load_config("mine/config.yaml").dataset.classes == sorted(" ".join(label.split()) for label in labels)
     assert len(read_annotations("mine/annotations.json").videos["clip3"].segments) == len(labels) + 1
@@ -204,3 +206,48 @@ def test_missing_videos_are_named_before_any_extraction(cli, tmp_path):
     (tmp_path / "clips/Clip0.mp4").touch()
     status, _, err = cli("init", "--annotations", "labels.csv", "--videos", "clips", "--out", "mine")
     assert status == 1 and "lacks 2 of the annotated videos: clip1, clip2" in err
+
+
+@pytest.mark.parametrize(
+    ("width", "cut", "cause"),
+    [
+        (32, 1, "transpose the files"),  # the lengths differ
+        (32, 0, "transpose them"),  # the segments lie beyond 32 rows
+        (60, 0, "wholly or partly"),  # half of them do, and the others overhang
+        (512, 0, "Transpose the files"),  # they fill only the start of 512 rows
+    ],
+)
+def test_a_folder_of_transposed_files_is_refused(init, tmp_path, width, cut, cause):
+    make(action=5, width=width)
+    assert init(*GRID, out="right")[0] == 0
+    for n in range(10):
+        np.save(f"feats/clip{n}.npy", np.load(f"feats/clip{n}.npy")[cut * n :].T)
+    status, _, err = init(*GRID)
+    assert status == 1 and cause in err and "(channels, rows)" in err and not (tmp_path / "mine").exists()
+
+
+def test_frame_rates_beside_the_features_are_read(init):
+    make(names=["v_{}_rgb.npy", "v_{}_flow.npy"])
+    for n in range(10):
+        np.save(f"feats/v_clip{n}_fps.npy", 25.0)
+    status, _, err = init(*GRID)
+    assert status == 1 and "says 25 frames a second, not 30" in err
+    for out, options in (("given", ["--fps", 25]), ("read", [])):
+        assert init(*GRID[2:], *options, out=out)[0] == 0
+        assert load_config(f"{out}/config.yaml").dataset.default_fps == 25
+    np.save("feats/v_clip3_fps.npy", 24.0)
+    assert "'clip3' says 24" in init(*GRID[2:], "--fps", 25)[2]
+    assert init(*GRID[2:])[0] == 0
+    dataset = VideoDataset(load_config("mine/config.yaml"), ["training", "validation"], training=False)
+    assert [grid.fps for grid in dataset.grids] == [25, 25, 25, 24, 25, 25, 25, 25, 25, 25]
+
+
+def test_one_feature_file_is_not_a_folder(init):
+    make()
+    assert "clip0.npy: this is a single file. Give the folder" in init(*GRID, features="feats/clip0.npy")[2]
+
+
+def test_every_kind_of_video_loses_its_extension_in_a_table(tmp_path):
+    rows = [f"day/{n}{suffix.upper()},1,2,x\n" for n, suffix in enumerate([*VIDEO_SUFFIXES, ".gif"])]
+    (tmp_path / "a.csv").write_text("".join(["video,start,end,label\n", *rows, "a.v2,1,2,x\nmp4,1,2,x\n"]))
+    assert list(read_annotations("a.csv").videos) == [*map(str, range(len(rows))), "a.v2", "mp4"]

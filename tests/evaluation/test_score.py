@@ -85,3 +85,54 @@ def test_bad_thresholds(cli, files, tiou, capsys):
 def test_scoring_imports_no_torch(files):
     code = "import sys; from tadkit.cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, "score", *files, "--subset", "test"]).returncode == 0
+
+
+def score_tables(cli, folder, found, truth, *options):
+    (folder / "d.csv").write_text("video,start,end,label,score\n" + found, encoding="utf-8")
+    (folder / "t.csv").write_text("video,start,end,label\n" + truth, encoding="utf-8")
+    return cli("score", folder / "d.csv", folder / "t.csv", *options)
+
+
+@pytest.mark.parametrize(
+    ("found", "truth"),
+    [
+        ("a.mp4,0,1,x,1\nday/b.ASF,0,1,x,1", "a.mp4,0,1,x\nb,0,1,x"),
+        ("Cafe\u0301 1,0,1,x,1", "caf\xe9 1.MP4,0,1,x"),
+        ("a,0,1,Class_0,1\na,2,3,class_0,1\na,0,1,sit  up,1", "a,0,1,class_0\na,2,3,class_0\na,0,1,sit up"),
+        ("clip,0,1,x,1\nclip,2,3,x,1", "CLIP.mp4,0,1,x\nclip.mp4,2,3,x"),
+        ("a,0,1,x,1\nA,2,3,x,1", "a,0,1,x\nA,2,3,x"),
+    ],
+)
+def test_names_match_as_they_do_in_annotations(cli, tmp_path, found, truth):
+    status, out, err = score_tables(cli, tmp_path, found, truth)
+    assert (status, err) == (0, "") and out.endswith("Average mAP: 100.00 (%)\n")
+
+
+def test_names_that_both_files_keep_apart_stay_apart(cli, tmp_path):
+    assert "mAP: 0.00" in score_tables(cli, tmp_path, "A,0,1,x,1\na,2,3,x,1", "a,0,1,x\nA,2,3,x")[1]
+    assert "would both be 'a'" in score_tables(cli, tmp_path, "1/a.mp4,0,1,x,1\n2/a.mp4,0,1,x,1", "a,0,1,x")[2]
+
+
+def test_detections_take_the_column_names_of_annotations(cli, files, tmp_path):
+    (tmp_path / "d.csv").write_text("recording,onset,offset,behavior,confidence\nv,0,10,=1+1,1\n")
+    assert "mAP: 50.00" in cli("score", tmp_path / "d.csv", files[1], "--subset", "test")[1]
+
+
+def test_ground_truth_that_is_mostly_reversed_or_outside_is_refused(cli, files, tmp_path):
+    assert "mAP: 50.00" in score_tables(cli, tmp_path, "a,0,1,x,1", "a,0,1,x\na,3,2,x")[1]
+    status, out, err = score_tables(cli, tmp_path, "a,0,1,x,1", "a,0,1,x\na,3,2,x\na,5,4,x")
+    assert (status, out) == (1, "") and "2 of the 3 segments" in err and "swapped" in err
+    frames = write_truth(tmp_path / "frames.json", [("v", 30, 300, "=1+1")], duration=20)
+    assert "Times must be in seconds" in cli("score", files[0], frames)[2]
+
+
+def test_a_subset_of_a_file_without_any(cli, tmp_path):
+    assert "Leave out --subset" in score_tables(cli, tmp_path, "a,0,1,x,1", "a,0,1,x", "--subset", "test")[2]
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "detections.json"])
+def test_only_an_earlier_score_is_replaced(cli, files, tmp_path, name):
+    words = "score", *files, "--subset", "test", "--out", tmp_path / "out"
+    assert cli(*words)[0] == cli(*words)[0] == 0
+    (tmp_path / "out" / name).write_text('{"mine": 1}')
+    assert cli(*words)[0] == 1 and (tmp_path / "out" / name).read_text() == '{"mine": 1}'

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import yaml
 
 from tadkit.config import load_config
 from tadkit.datasets.synthetic import write_synthetic
@@ -59,3 +60,23 @@ def test_score_repeats_what_eval_wrote(cli, trained, tmp_path):
     assert cli("score", run / "detections.json", cfg.dataset.json_file, *options)[0] == 0
     scored, evaluated = (read_results(folder).model_dump(exclude={"protocol"}) for folder in (tmp_path, run))
     assert scored == evaluated and scored["boundary_errors"]["steps"]
+
+
+def test_score_keeps_what_eval_wrote(cli, trained):
+    cfg, run, _ = trained
+    before = (run / "metrics.json").read_bytes()
+    status, _, err = cli("score", run / "detections.json", cfg.dataset.json_file, "--subset=validation", "--out", run)
+    assert status == 1 and "epoch_002.pth.tar" in err and (run / "metrics.json").read_bytes() == before
+
+
+def test_the_figure_finds_the_features_of_a_project_that_has_moved(cli, trained, tmp_path):
+    _, run, video = trained
+    settings = yaml.safe_load((run / "config.yaml").read_text()) | {"root": ".."}
+    settings["dataset"] |= {"json_file": "annotations.json", "feat_folder": "features"}
+    (run / "config.yaml").write_text(yaml.safe_dump(settings))
+    moved = run.parent.rename(tmp_path / "moved")
+    try:
+        status, _, err = cli("report", moved / run.name, "--video", video.id, "--out", tmp_path / "r.html")
+    finally:
+        moved.rename(run.parent)
+    assert (status, err) == (0, "") and (tmp_path / "r_synthetic_004.png").exists()

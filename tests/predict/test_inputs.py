@@ -215,3 +215,35 @@ def test_wrong_options_are_refused_before_any_work(model, folder, cli, words, ca
     (folder / "b.csv").write_text("broken")
     status, printed, errors = cli("predict", "run", "a.npy", "b.csv", *words)
     assert (status, printed, errors.count("\n")) == (1, "", 1) and cause in errors
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("labels.csv", "video,start,end,label\na,1,2,x\n"),
+        ("rated.csv", "video,start,end,label,confidence\na,1,2,x,3\n"),
+        ("extended.csv", "video,start,end,label,score\na,1,2,x,0.5\na,3,4,x,\n"),
+        ("annotations.json", '{"database": {}}'),
+        ("lists.json", '{"a": []}'),
+        ("film.srt", "1\n00:00:01,000 --> 00:00:02,000\nHello\n\n"),
+    ],
+)
+def test_only_detections_are_replaced(model, folder, cli, monkeypatch, name, text):
+    (folder / name).write_text(text)
+    with pytest.raises(TadkitError, match="Choose another name"):
+        model.predict_all("a.npy").save(name)
+    monkeypatch.delattr(type(model), "run")  # the refusal comes before the work
+    status, _, errors = cli("predict", "run", "a.npy", "--out", name)
+    assert status == 1 and "Choose another name" in errors and (folder / name).read_text() == text
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.json", "o.srt", "o.vtt"])
+def test_earlier_detections_are_replaced(model, folder, name):
+    for threshold in (0.6, 1, 0.6):
+        model.predict_all("a.npy", threshold=threshold).save(name)
+        assert ("kind" in (folder / name).read_text()) == (threshold < 1)
+
+
+def test_an_unknown_kind_of_file_is_not_called_a_video(model, folder, cli):
+    (folder / "feats.pkl").touch()
+    assert "feats.pkl: unknown kind of feature file. Use one of .npy" in cli("predict", "run", "feats.pkl")[2]

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from unicodedata import normalize
 import numpy as np
 
 from ...errors import TadkitError, some
+from ...names import respellings, split_video_name
 from ...structures import Annotations, Segments, Video
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,6 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 100_000
 MAX_SEGMENTS = 100_000  # in one video
 MAX_SECONDS = 1e9
-_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|mts|m2ts|ts|wmv|flv|ogv|3gp|mxf|gif)$", re.IGNORECASE)
 _SUBSET_SUFFIX = re.compile(r"_(train|training|val|validation|test|testing)$", re.IGNORECASE)
 
 
@@ -60,9 +60,7 @@ class Collector:
 
     def video_id(self, file: str) -> str:
         """The id for a video's file name or path: without the folder and the extension."""
-        if not (suffix := _VIDEO_SUFFIX.search(file)):
-            return file
-        folder, _, video = file[: suffix.start()].replace("\\", "/").rpartition("/")
+        folder, video = split_video_name(file)
         if folder and self._folders.setdefault(video, folder) != folder:
             raise ValueError(f"two videos are called '{video}', in {self._folders[video]} and in {folder}")
         return video
@@ -104,13 +102,15 @@ class Collector:
     def ids(self) -> list[str]:
         return list(self._entries)
 
-    def rename(self, video: str, name: str) -> None:
-        """Give a video another id. If that id is taken, the two become one."""
-        entry = self._entries.pop(video)
-        self.video(name, **entry.facts)
-        self._entries[name].bounds += entry.bounds
-        self._entries[name].labels += entry.labels
-        self.groups.setdefault(name, set()).update(self.groups.pop(video, ()))
+    def respell(self, actual: Iterable[str]) -> None:
+        """Give videos the `actual` ids that differ from theirs only in spelling. Two that get one id become one."""
+        for video, name in respellings(self.ids, actual).items():
+            entry = self._entries.pop(video)
+            with at(self.path):
+                self.video(name, **entry.facts)
+            self._entries[name].bounds += entry.bounds
+            self._entries[name].labels += entry.labels
+            self.groups.setdefault(name, set()).update(self.groups.pop(video, ()))
 
     def finish(self) -> Annotations:
         """Classes are placed by their label_id, then by `order`, then alphabetically."""

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,28 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import TadkitError, some
-from ...tables import Columns, Table, find_table, no_header
+from ...names import fold, tidy
+from ...tables import SEGMENT_COLUMNS, Columns, Table, find_table, no_header
 from .collector import Collector, as_number, at, split_name
 
 log = logging.getLogger(__name__)
 
-_PLAIN = {
-    "video": ["video id", "video name", "video file", "file", "file name", "clip", "recording"],
-    "start": ["start s", "start sec", "start seconds", "start time", "start time s", "t start", "begin", "onset"],
-    "end": [
-        "end s",
-        "end sec",
-        "end seconds",
-        "end time",
-        "end time s",
-        "t end",
-        "stop",
-        "stop s",
-        "stop time",
-        "offset",
-    ],
-    "label": ["class", "action", "behavior", "behaviour", "event", "category", "activity"],
-}
 _PLAIN_OPTIONAL = {"subset": ["split", "set"], "video duration": ["video duration s"], "fps": []}
 _BORIS = {"media file name": ["media file"], "start (s)": [], "stop (s)": [], "behavior": [], "behavior type": []}
 _BORIS_OPTIONAL = ["observation id", "source", "media duration (s)", "time offset (s)"]
@@ -41,7 +24,9 @@ _CHARADES = ["id", "length", "actions"]
 
 def read_spreadsheet(found: Collector, path: Path, text: str) -> None:
     label, group = found.options.label_column, found.options.group_column
-    plain = _PLAIN if label is None else {**{name: _PLAIN[name] for name in ("video", "start", "end")}, label: []}
+    plain = SEGMENT_COLUMNS
+    if label is not None:
+        plain = {**{name: plain[name] for name in ("video", "start", "end")}, label: []}
     layouts: list[tuple[Callable[[Collector, Table], Iterator[tuple[int, str]]], Columns, Columns]] = [
         (_read_boris, _BORIS, dict.fromkeys(_BORIS_OPTIONAL, ())),
         (_read_plain, plain, _PLAIN_OPTIONAL),
@@ -88,8 +73,7 @@ def _one_spelling(labels: list[str], path: Path) -> list[str]:
     usual: dict[str, str] = {}
     spelling = {}
     for label, _ in Counter(labels).most_common():
-        tidy = unicodedata.normalize("NFC", " ".join(label.split()))
-        spelling[label] = usual.setdefault(tidy.casefold(), tidy)
+        spelling[label] = usual.setdefault(fold(label), tidy(label))
     if changed := [f"'{label}' as '{name}'" for label, name in spelling.items() if label.split() != name.split()]:
         log.info(f"{path}: read the label {some(changed)}.")
     return [spelling[label] for label in labels]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...config import Config
+from ...config.dataset import as_list
 from ...config.study import dotted
 from ...datasets import read_annotations
 from ...datasets.sources import missing_data
@@ -95,7 +96,7 @@ def digest(content: Any) -> str:
 
 def _feature_files(cfg: Config) -> list[str]:
     data = cfg.dataset
-    folders, extensions = ([each] if isinstance(each, str) else each for each in (data.feat_folder, data.file_ext))
+    folders, extensions = as_list(data.feat_folder), as_list(data.file_ext)
     ids = read_annotations(data.json_file).videos
     names = [f"{data.file_prefix or ''}{video}{extension}" for video in ids for extension in extensions]
     return [

@@ -1,0 +1,37 @@
+"""When two names mean the same video or class."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".asf", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf"}
+    | {".ogv", ".ts", ".vob", ".webm", ".wmv"}
+)
+_NAMED_SUFFIXES = VIDEO_SUFFIXES | {".gif"}  # a GIF may be labelled, but one found in a folder is mostly a preview
+
+
+def split_video_name(name: str) -> tuple[str, str]:
+    """The folder and the id: `day1/a.mp4` gives ("day1", "a"). A name without a video's extension is an id already."""
+    stem, dot, extension = name.rpartition(".")
+    if dot + extension.lower() not in _NAMED_SUFFIXES:
+        return "", name
+    folder, _, video = stem.replace("\\", "/").rpartition("/")
+    return folder, video
+
+
+def tidy(name: str) -> str:
+    """With single spaces, and one encoding of accents."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def fold(name: str) -> str:
+    """Equal for names that differ only in letter case, spacing or the encoding of accents."""
+    return tidy(name).casefold()
+
+
+def respellings(typed: Iterable[str], actual: Iterable[str], key: Callable[[str], str] = fold) -> dict[str, str]:
+    """For each typed name that is no actual one, but has the `key` of exactly one: that one."""
+    exact, by_key = set(actual), {}
+    for name in exact:
+        by_key[key(name)] = "" if key(name) in by_key else name
+    return {name: match for name in typed if name not in exact and (match := by_key.get(key(name)))}
