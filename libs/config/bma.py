@@ -12,8 +12,8 @@ class BMAConfig(Section):
     weight: NonNegativeFloat = 0.05
     sigma: PositiveFloat = 1.0
     epsilon: PositiveFloat = 0.05
-    iterations: int = Field(20, ge=1, le=10_000)
-    power: float = Field(1.0, gt=0, le=4)
+    iterations: int = Field(default=20, ge=1, le=10_000)
+    power: float = Field(default=1.0, gt=0, le=4)
     unit: Literal["video", "step"] = "video"
     source: Literal["pyramid", "finest", "confidence"] | None = None  # None: the detector's own choice
     sides: Literal["both", "start", "end"] = "both"

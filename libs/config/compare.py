@@ -39,13 +39,13 @@ def training_settings(cfg: Config) -> dict[str, Any]:
     return cfg.model_dump(mode="json", exclude=_NOT_IN_TRAINING)
 
 
-def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], *, prefix: str = "") -> list[str]:
     """A line `key: old -> new` for each value that differs in two nested mappings."""
     lines = []
     for key in {**old, **new}:
         before, after = old.get(key, "absent"), new.get(key, "absent")
         if isinstance(before, Mapping) and isinstance(after, Mapping):
-            lines += differences(before, after, f"{prefix}{key}.")
+            lines += differences(before, after, prefix=f"{prefix}{key}.")
         elif before != after:
             lines.append(f"{prefix}{key}: {before} -> {after}")
     return lines

@@ -30,9 +30,9 @@ class DatasetConfig(Section):
     num_frames: int | float = 32
     default_fps: PositiveFloat | None = None
     input_dim: PositiveInt | Annotated[list[PositiveInt], Field(min_length=1)] = 2304
-    num_classes: int = Field(97, ge=1, le=100_000)
+    num_classes: int = Field(default=97, ge=1, le=100_000)
     downsample_rate: PositiveInt = 1
-    max_seq_len: int = Field(2304, ge=1, le=2**20)
+    max_seq_len: int = Field(default=2304, ge=1, le=2**20)
     trunc_thresh: Fraction = 0.5
     crop_ratio: tuple[Fraction, Fraction] | None = None
     force_upsampling: bool = False

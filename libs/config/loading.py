@@ -26,7 +26,7 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
     from the working directory, as in ActionFormer, unless the annotation file is only found beside the config.
     """
     path = find_config(path)
-    values = {"output_folder": "ckpt"} | _inherit(path, MAX_BASES)
+    values: dict[str, Any] = {"output_folder": "ckpt"} | _inherit(path, MAX_BASES)
     annotations = str(_get(values, "dataset.json_file"))
     if root := values.pop("root", None):
         values = _anchor(values, root, (*_PATH_KEYS, "output_folder"))

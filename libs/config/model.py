@@ -19,7 +19,7 @@ class ModelConfig(Section):
     backbone_type: Literal["convTransformer", "conv"] = "convTransformer"
     fpn_type: Literal["identity", "fpn"] = "identity"
     backbone_arch: tuple[Depth, Depth, Depth] = (2, 2, 5)  # embedding layers, stem blocks, downsampling blocks
-    scale_factor: int = Field(2, ge=2, multiple_of=2)
+    scale_factor: int = Field(default=2, ge=2, multiple_of=2)
     regression_range: list[tuple[NonNegativeFloat, PositiveFloat]] = Field(
         default=[(0, 4), (4, 8), (8, 16), (16, 32), (32, 64), (64, 10000)]
     )
@@ -33,7 +33,7 @@ class ModelConfig(Section):
     fpn_start_level: NonNegativeInt = 0
     head_dim: Width = 512
     head_kernel_size: Kernel = 3
-    head_num_layers: int = Field(3, ge=1, le=64)
+    head_num_layers: int = Field(default=3, ge=1, le=64)
     head_with_ln: bool = True
     max_buffer_len_factor: PositiveFloat = 6.0  # with global attention, videos over this times max_seq_len go in chunks
     use_abs_pe: bool = False

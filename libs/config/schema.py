@@ -43,8 +43,8 @@ Device = Annotated[str, BeforeValidator(_device)]
 
 
 class LoaderConfig(Section):
-    batch_size: int = Field(8, ge=1, le=65_536)  # over all devices
-    num_workers: int = Field(4, ge=0, le=256)  # threads that read ahead
+    batch_size: int = Field(default=8, ge=1, le=65_536)  # over all devices
+    num_workers: int = Field(default=4, ge=0, le=256)  # threads that read ahead
     crop_overlap: Probability | None = None  # set: a video gives as many crops as it has windows with this overlap
 
 
@@ -52,7 +52,7 @@ class TrainConfig(Section):
     center_sample: Literal["radius", "none"] = "radius"
     center_sample_radius: PositiveFloat = 1.5
     loss_weight: float = 1.0  # 0 or less: balanced against the classification loss
-    cls_prior_prob: float = Field(0.01, lt=1)
+    cls_prior_prob: float = Field(default=0.01, lt=1)
     init_loss_norm: PositiveFloat = 2000
     clip_grad_l2norm: float = -1
     head_empty_cls: list[NonNegativeInt] = Field(default=[])
@@ -70,14 +70,14 @@ class TestConfig(Section):
     pre_nms_thresh: Fraction = 0.001
     pre_nms_topk: PositiveInt = 5000
     iou_threshold: Fraction = 0.1
-    min_score: float = Field(0.01, le=1)
+    min_score: float = Field(default=0.01, le=1)
     max_seg_num: PositiveInt = 1000
     nms_method: Literal["soft", "hard", "none"] = "soft"
     nms_sigma: PositiveFloat = 0.5
     duration_thresh: NonNegativeFloat = 0.05
     multiclass_nms: bool = True
     ext_score_file: str | None = None
-    voting_thresh: float = Field(0.75, le=1)
+    voting_thresh: float = Field(default=0.75, le=1)
 
 
 class OptConfig(Section):
@@ -108,7 +108,7 @@ class RuntimeConfig(Section):
 
 
 class Config(Section):
-    init_rand_seed: int = Field(1234567891, ge=0, lt=2**63)
+    init_rand_seed: int = Field(default=1234567891, ge=0, lt=2**63)
     dataset_name: Literal["thumos", "anet", "epic", "ego4d"] = "epic"
     devices: Annotated[list[Device], BeforeValidator(_as_list), Field(min_length=1)] = Field(default=["cuda:0"])
     train_split: Names = Field(default=["training"], min_length=1)

@@ -15,7 +15,7 @@ class Chunk(NamedTuple):
 
 
 def chunks(video: int, length: int, packing: Packing) -> Iterator[Chunk]:
-    """A video in overlapping pieces. Each point is reported by one that holds `packing.context` steps to either side."""
+    """A video in overlapping pieces. A point is reported by one that holds `packing.context` steps to each side."""
     start, margin = 0, 0 if packing.keep_context else packing.context
     while start + packing.chunk < length:
         yield Chunk(Clip(video, start, packing.chunk), start and start + margin, start + packing.chunk - margin, False)

@@ -47,7 +47,7 @@ class GraphedStep:
     def _fill_inputs(self, batch: Batch) -> Batch:
         if self.inputs is None:
             features = batch.features.new_empty(self.max_slots, batch.features.shape[1])
-            self.inputs = batch._make([features, *(tensor.clone() for tensor in batch[1:-1]), batch.span])
+            self.inputs = Batch._make([features, *(tensor.clone() for tensor in batch[1:-1]), batch.span])
         inputs = self.inputs._replace(features=self.inputs.features[: batch.features.shape[0]])
         for target, source in zip(inputs[:-1], batch[:-1], strict=True):
             target.copy_(source)

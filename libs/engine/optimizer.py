@@ -69,7 +69,19 @@ class FlatOptimizer:
             lists: list[Any] = [[part] for part in group]
             common.update(lr=self.learning_rate, weight_decay=decay)
             if self.opt.type == "AdamW":
-                adamw(*[*lists, [], [count]], amsgrad=False, beta1=_BETAS[0], beta2=_BETAS[1], eps=_EPS, **common)
+                adamw(
+                    lists[0],
+                    lists[1],
+                    lists[2],
+                    lists[3],
+                    [],
+                    [count],
+                    amsgrad=False,
+                    beta1=_BETAS[0],
+                    beta2=_BETAS[1],
+                    eps=_EPS,
+                    **common,
+                )
             else:
                 sgd(*lists, momentum=self.opt.momentum, dampening=0.0, nesterov=False, **common)
         self.ema.lerp_(self.weights, self.ema_rate)

@@ -36,7 +36,7 @@ class Scored(NamedTuple):
     levels: Tensor
 
     def where(self, index: Tensor) -> "Scored":
-        return self._make(column[index] for column in self)
+        return Scored._make(column[index] for column in self)
 
 
 class Predictor:

@@ -70,7 +70,8 @@ def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
     with tempfile.TemporaryDirectory() as folder, caught_signals() as caught:
         shared = (count, Path(folder, "store").as_uri(), level, outcomes, work, cfg, args)
         job = mp.start_processes(_worker, shared, count, join=False)
-        results, finished = [], False
+        results: list[Any] = []
+        finished = False
         while not finished:
             for pid in job.pids() if caught else ():
                 with suppress(ProcessLookupError):

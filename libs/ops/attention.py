@@ -47,7 +47,8 @@ class Neighbourhood:
             torch.float32 if query.is_cpu else query.dtype
         )  # the CPU's bfloat16 backward pass is several times slower
         parts, mask = self.level.unpack(torch.stack([query, key, value], dim=1).to(dtype))
-        mixed = F.scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4).unbind(), attn_mask=mask[:, None, None])
+        queries, keys, values = parts.permute(2, 0, 3, 1, 4).unbind()
+        mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask[:, None, None])
         return self.level.pack(mixed.transpose(1, 2)).to(query.dtype)
 
 

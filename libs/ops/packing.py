@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     span: int  # a multiple of the coarsest stride that no clip's length exceeds
 
     def to(self, device: torch.device) -> "Batch":
-        return self._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.span])
+        return Batch._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.span])
 
 
 class Level(NamedTuple):
