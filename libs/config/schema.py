@@ -59,6 +59,7 @@ class TrainConfig(Section):
     dropout: Probability = 0.0
     droppath: Probability = 0.1
     label_smoothing: Probability = 0.0
+    feature_noise: float = Field(default=0.0, ge=0, le=10)  # in deviations of the features
     ema_decay: Probability = 0.999
     ema_warmup: bool = True
     val_every: NonNegativeInt = 0  # epochs; 0: never

@@ -24,6 +24,7 @@ _COMMENTS = {
     "embd_dim": "the model's width; change these three together",
     "crop_overlap": "a long video gives several crops an epoch",
     "epochs": "raise this first if the validation score is still rising",
+    "feature_noise": "against overfitting; lower it if the training loss stays high",
     "val_every": "epochs between validations; 0: never",
     "init_from": "the checkpoint to fine-tune",
     "max_seg_num": "detections kept for a video",

@@ -27,7 +27,7 @@ def recipe(
 
     crops = int(np.ceil(rows / crop).sum())  # in an epoch
     batch = min(max(_power_below(crops / 64), 2), 16, crops)
-    epochs = max(math.ceil(3000 / (crops // batch)), 20)
+    epochs = max(math.ceil(2000 / (crops // batch)), 20)
     width = 128 if rows.sum() < 200_000 else 256
     return {
         "dataset": {"downsample_rate": rate, "max_seq_len": crop, "crop_ratio": [0.9, 1.0]},
@@ -46,11 +46,16 @@ def recipe(
             "warmup_epochs": epochs // 10,
             "weight_decay": 0.05,
         },
-        "train_cfg": {"init_loss_norm": 100, "clip_grad_l2norm": 1.0, "val_every": math.ceil(epochs / 5)},
+        "train_cfg": {
+            "init_loss_norm": 100,
+            "clip_grad_l2norm": 1.0,
+            "feature_noise": 0.7,
+            "val_every": math.ceil(epochs / 5),
+        },
         # Enough detections for the longest video, at the density of actions in the data.
         "test_cfg": {
             "min_score": 0.001,
-            "max_seg_num": max(200, 100 * math.ceil(len(actions) * rows.max() / rows.sum() / 20)),
+            "max_seg_num": max(2000, 1000 * math.ceil(len(actions) * rows.max() / rows.sum() / 200)),
         },
     }
 

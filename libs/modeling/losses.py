@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from ..config.bma import BMAConfig
 from ..ops.distributed import total, world_size
-from ..ops.packing import Batch
+from ..ops.packing import Batch, pyramid
 from .bma import BoundaryMeasureAlignment
+from .feature_noise import with_noise
 
 if TYPE_CHECKING:
     from .detectors import Detector
@@ -42,13 +43,16 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
 class Objective(nn.Module):
     """What training minimises: a detector's own loss, plus BMA if that is on."""
 
-    def __init__(self, detector: "Detector[Any]", bma: BMAConfig) -> None:
+    def __init__(self, detector: "Detector[Any]", bma: BMAConfig, feature_noise: float = 0) -> None:
         super().__init__()
+        self.feature_noise = feature_noise
         self.detector, self.source, self.weight = detector, bma.source, bma.weight
         self.bma = BoundaryMeasureAlignment(**bma.model_dump(exclude={"enabled", "source"})) if bma.active else None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Named scalars. `final_loss` is the one to differentiate."""
+        if self.feature_noise:
+            batch = with_noise(batch, pyramid(batch, self.detector.packing)[0], self.feature_noise)
         outputs = self.detector(batch)
         terms = self.detector.loss(outputs, batch)
         if self.bma is None:
