@@ -1,6 +1,5 @@
 """ActionFormer's side of `compare.py`. It runs in a working checkout, and calls that checkout's functions."""
 
-import itertools
 import os
 import sys
 from typing import Any
@@ -32,7 +31,7 @@ def train(config: str, epochs: int, settings: object) -> dict[str, float]:
     optimizer = utils.make_optimizer(model, cfg["opt"])
     state = model, optimizer, utils.make_scheduler(optimizer, cfg["opt"], len(loader))
     options = {"model_ema": utils.ModelEma(model), "clip_grad_l2norm": cfg["train_cfg"]["clip_grad_l2norm"]}
-    utils.train_one_epoch(list(itertools.islice(loader, 2)), *state, 0, **options)
+    utils.train_one_epoch(loader, *state, 0, **options)
     total = seconds(lambda: [utils.train_one_epoch(loader, *state, epoch, **options) for epoch in range(epochs)])
     return {"step": total / epochs / len(loader), "memory": torch.cuda.max_memory_reserved()}
 

@@ -31,7 +31,9 @@ def steps_of(trainer: Trainer, count: int) -> None:
 def train(config: str, epochs: int, settings: dict[str, Any]) -> dict[str, float]:
     trainer = Trainer(load_config(config, BMA | settings))
     on_gpu, count = trainer.device.type == "cuda", epochs * trainer.steps_per_epoch
-    steps_of(trainer, 300 if on_gpu else 2)  # on a GPU, until the sizes of batch have their graphs
+    steps_of(
+        trainer, 300 if on_gpu else trainer.steps_per_epoch
+    )  # on a GPU, until the sizes of batch have their graphs
     result = {"step": seconds(lambda: steps_of(trainer, count)) / count}
     if on_gpu:
         cache = trainer.batches.collator.cache

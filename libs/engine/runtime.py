@@ -42,6 +42,7 @@ def own_device(cfg: Config) -> torch.device:
     devices, local = available_devices(cfg), int(os.environ.get("LOCAL_RANK", rank()))
     if devices[0].type == "cpu":
         _reuse_freed_memory()
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for the kernels of every batch size
         return devices[0]
     if world_size() > 1 and len(devices) == 1:  # torchrun, with a config that lists no devices of its own
         devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]

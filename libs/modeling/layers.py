@@ -31,7 +31,8 @@ class Conv1d(nn.Conv1d):
     def forward(self, x: Tensor) -> Tensor:
         (kernel,), (stride,) = self.kernel_size, self.stride
         weight, bias = self.weight.to(x.dtype), None if self.bias is None else self.bias.to(x.dtype)
-        if kernel == self.groups == 1:
+        # A CPU's float32 matrix product goes to MKL, which on AMD has half the speed of a wide convolution in oneDNN.
+        if kernel == self.groups == 1 and not (x.is_cpu and x.dtype == torch.float32 and self.in_channels >= 256):
             return F.linear(x if stride == 1 else x[::stride], weight.squeeze(2), bias)
         image = F.conv2d(_as_image(x), weight.unsqueeze(2), bias, (1, stride), (0, kernel // 2), groups=self.groups)
         return _as_sequence(image)
