@@ -2,6 +2,7 @@ import ctypes
 import json
 import logging
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from tadkit.errors import TadkitError
 from tadkit.ops import batched_nms, native, nms_native
 
+COMPILER = shutil.which(os.environ.get("CXX", "c++"))
 DEFAULTS = {
     "method": "soft",
     "iou_threshold": 0.4,
@@ -55,10 +57,10 @@ int cudaLaunchKernel(void (*kernel)(A, B, C), dim3 grid, dim3 block, void** a, i
 
 @pytest.fixture(scope="module")
 def emulated_library(tmp_path_factory):
-    if not shutil.which("g++"):
-        pytest.skip("needs g++")
+    if not COMPILER:
+        pytest.skip("needs a C++ compiler")
     path = tmp_path_factory.mktemp("cuda") / "nms.so"
-    command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pthread", f"-I{native.SOURCES}", "-xc++", "-", "-o", path]
+    command = [COMPILER, "-std=c++20", "-shared", "-fPIC", "-pthread", f"-I{native.SOURCES}", "-xc++", "-", "-o", path]
     subprocess.run(command, input=CUDA_ON_THREADS, text=True, check=True)
     return ctypes.CDLL(str(path))
 
@@ -73,7 +75,7 @@ def nms(request, monkeypatch):
         library, call = request.getfixturevalue("emulated_library"), native.call
         monkeypatch.setattr(native, "cpu_library", lambda: library)
         monkeypatch.setattr(native, "call", lambda function, *args: call(function, *args, torch.empty_like(args[1]), 0))
-    elif not shutil.which("nvcc" if device.type == "cuda" else "c++"):
+    elif not COMPILER or (device.type == "cuda" and not shutil.which("nvcc")):
         pytest.skip("needs a compiler")
     else:
         assert nms_native.cuda_library(device) if device.type == "cuda" else native.cpu_library()
@@ -194,7 +196,7 @@ def test_without_a_compiler_there_is_one_notice_and_the_same_result(monkeypatch,
     assert caplog.text.count("install a C++ compiler") == 1
 
 
-@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+@pytest.mark.skipif(not COMPILER, reason="needs a C++ compiler")
 def test_the_cache_follows_the_source_and_survives_damage(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
     monkeypatch.setattr(native, "SOURCES", tmp_path)
@@ -214,7 +216,7 @@ def test_a_wrong_library_fails_its_check(monkeypatch):
         nms_native.verify(type("Library", (), {"nms": None}), torch.device("cpu"))
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.skipif(not (COMPILER and shutil.which("nvcc")), reason="needs nvcc and a C++ compiler")
 def test_the_cuda_source_builds_for_an_rtx_3090(monkeypatch):
     from torch.utils import cpp_extension
 
