@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -41,6 +42,10 @@ def compare_with_plain(device, length, block, iterations, wide):
             assert ((ours - theirs) * measure)[row].abs().sum() <= 1e-3 * size
 
 
+@pytest.mark.skipif(
+    triton.__version__.startswith("3.6.") and np.lib.NumpyVersion(np.__version__) >= "2.4.0",
+    reason="Triton 3.6's interpreter does not work with NumPy 2.4",
+)
 def test_interpreted_kernel_matches_the_plain_solver():
     environment = {**os.environ, "TRITON_INTERPRET": "1"}  # read when Triton is imported
     result = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True)

@@ -13,6 +13,7 @@ from studies.toy_jobs import ToyJob
 
 from tadkit.config import load_config
 from tadkit.engine.checkpoints import load_checkpoint
+from tadkit.engine.processes import caught_signals
 from tadkit.engine.studies.workers import Workers
 from tadkit.engine.trainer import train
 
@@ -36,7 +37,8 @@ def test_a_second_command_waits_and_then_resumes_the_run_that_the_first_leaves(w
 
     def start():
         words = [sys.executable, "-m", "tadkit", "study", path, "--out", "out", "--devices", "cpu"]
-        started.append(subprocess.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True))
+        with caught_signals():  # or a test run in the background would pass on that Ctrl-C is ignored
+            started.append(subprocess.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True))
         return started[-1]
 
     try:
