@@ -1,0 +1,7 @@
+# thumos_i3d with the two changes that helped on small data sets (docs/results.md).
+# Not yet run on the real THUMOS14 features. The higher cap makes its score incomparable with ActionFormer's published one.
+base: thumos_i3d.yaml
+train_cfg:
+  feature_noise: 0.7
+test_cfg:
+  max_seg_num: 2000
