@@ -8,10 +8,12 @@ import multiprocessing
 import random
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 import torch
+from tqdm import tqdm
 
 from tadkit.config import Config, load_config
 from tadkit.datasets.synthetic import write_synthetic
@@ -30,6 +32,7 @@ train_cfg: {dropout: 0.1}
 
 def run(cfg: Config, folder: Path) -> None:
     torch.set_num_threads(1)
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a kill would leave behind
     train(cfg, resume=folder, output=folder.name.removeprefix("run_"), ckpt_freq=1)
 
 
