@@ -1,6 +1,7 @@
 """Time every detector at its THUMOS14 size through the Python API, on simulated inputs unlike THUMOS14's."""
 
 import argparse
+import logging
 import tempfile
 from pathlib import Path
 
@@ -46,6 +47,7 @@ def rates(recipe: str, folder: Path, case: dict) -> tuple[float, float]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    logging.disable(logging.WARNING)  # so few videos do not hold every class
     print(f"| Thousand steps a second: training / prediction | {' | '.join(RECIPES)} |\n|---|{'--:|' * len(RECIPES)}")
     for name, changes in CASES.items():
         case = USUAL | changes
