@@ -10,4 +10,3 @@ variants:
       gtea_split2: {config: ../../data/gtea_split2_init/config.yaml}
       salads_split2: {config: ../../data/salads_split2_init/config.yaml}
 columns: [mAP, E_b]
-seeds: [1, 2]
