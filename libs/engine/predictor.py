@@ -80,14 +80,12 @@ class Predictor:
                 bar.update(count)
         parts = [part for share in gather(parts) for part in share] if shared else parts
         bounds, scores, labels, index = (np.concatenate(column) for column in zip(*parts, strict=True))
-        found_all = Detections(tuple(ids), self.classes, index, bounds, scores, labels)[
-            np.argsort(index, kind="stable")
-        ]
-        for video, part in zip(
-            videos, np.split(found_all.bounds, np.searchsorted(found_all.videos, range(1, len(videos)))), strict=False
-        ):
-            part[:] = video.grid.to_seconds(part)
-        return found_all
+        detections = Detections(tuple(ids), self.classes, index, bounds, scores, labels)
+        detections = detections[np.argsort(index, kind="stable")]
+        edges = np.searchsorted(detections.videos, range(len(videos) + 1))
+        for video, first, stop in zip(videos, edges[:-1], edges[1:], strict=True):
+            detections.bounds[first:stop] = video.grid.to_seconds(detections.bounds[first:stop])
+        return detections
 
     def _candidates(
         self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig

@@ -14,8 +14,7 @@ from ..config import Config
 from ..datasets import VideoDataset
 from ..datasets.classes import used_classes
 from ..errors import TadkitError, some
-from ..evaluation import Metrics, fuse, read_video_scores, write_results
-from ..evaluation.matching import match
+from ..evaluation import Metrics, evaluate, fuse, read_video_scores, write_results
 from ..evaluation.thresholds import best_f1_threshold
 from ..files import atomic_path, check_writable
 from ..modeling.detectors import build_detector
@@ -70,7 +69,7 @@ class Validator:
         """The average mAP, and the threshold on the model's own scores that has the best F1."""
         self.predictor.detector.load_state_dict(weights)
         found = self.videos.detect(self.predictor)
-        metrics = Metrics.of(match(*self.videos.labelled(found, self.scores), self.videos.cfg.tiou_thresholds))
+        metrics = evaluate(*self.videos.labelled(found, self.scores), self.videos.cfg.tiou_thresholds)
         return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(found, None))
 
 
