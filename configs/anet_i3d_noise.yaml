@@ -2,4 +2,4 @@
 # Not yet run on the real ActivityNet features.
 base: anet_i3d.yaml
 train_cfg:
-  feature_noise: 0.7
+  feature_noise: 1.0

@@ -17,7 +17,7 @@ _COMMENTS = {
     "feat_stride": "frames between rows",
     "num_frames": "frames that a row covers",
     "extractor": "so that `tadkit predict` treats new videos alike",
-    "downsample_rate": "use every n-th row",
+    "downsample_rate": "use every n-th row; 1 may suit very short actions",
     "max_seq_len": "rows in a training crop; videos may be of any length",
     "backbone_arch": "the last number is the levels after the first",
     "regression_range": "rows from an action's centre to its ends, by level",

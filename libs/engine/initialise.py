@@ -152,15 +152,17 @@ def _settings(
         kept = {"force_upsampling": tuned.dataset.force_upsampling, "max_seq_len": tuned.dataset.max_seq_len}
     plain = validate(Config, values | {"dataset": values["dataset"] | kept}, "the new config")
     dataset = VideoDataset(plain, plain.train_split, training=True, strict=False, source=annotations)
-    actions = np.concatenate([np.zeros(0), *(dataset.clip(n).segments.lengths for n in range(len(dataset)))])
+    segments = [dataset.clip(n).segments for n in range(len(dataset))]
+    actions = np.concatenate([np.zeros(0), *(each.lengths for each in segments)])
     if not len(actions):
         refuse(check_config(plain, annotations).problems, limit=None)
         raise TadkitError(
             f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
         )
+    sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
     if tuned is None:
-        return recipe(dataset.lengths, actions)
-    settings = recipe(dataset.lengths, actions, rate=tuned.dataset.downsample_rate, crop=tuned.dataset.max_seq_len)
+        return recipe(*sizes)
+    settings = recipe(*sizes, rate=tuned.dataset.downsample_rate, crop=tuned.dataset.max_seq_len)
     settings["model"] = tuned.model.model_dump(exclude_defaults=True)
     settings["dataset"] |= kept | {"input_dim": tuned.dataset.input_dim}
     # Whether droppath is 0 decides which weights the model has.

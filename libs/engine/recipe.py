@@ -7,15 +7,16 @@ import numpy as np
 
 
 def recipe(
-    rows: np.ndarray, actions: np.ndarray, *, rate: int | None = None, crop: int | None = None
+    rows: np.ndarray, actions: np.ndarray, labels: np.ndarray, *, rate: int | None = None, crop: int | None = None
 ) -> dict[str, Any]:
     """Config sections for training videos of these `rows` and actions of these lengths, both in stored feature steps.
 
-    Fine-tuning fixes `rate` (downsample_rate) and `crop` (max_seq_len).
+    `labels` are the actions' classes. Fine-tuning fixes `rate` (downsample_rate) and `crop` (max_seq_len).
     """
     short, long = np.quantile(actions, [0.05, 0.99])
-    # Thin out the rows only where long actions need it and short ones can bear it.
-    rate = rate or _power_below(min(long / 512, short / 8))
+    short = min(short, *(np.median(actions[labels == label]) for label in np.unique(labels)))  # a rare class counts too
+    # Every second row is enough, and long actions may need fewer still, as long as short ones keep four steps.
+    rate = rate or _power_below(min(max(long / 512, 2), short / 4))
     rows, long = np.ceil(rows / rate), long / rate
 
     # Level l answers for actions that reach from 2^(l+1) to 2^(l+2) steps from their centre; the last has no limit.
@@ -23,7 +24,7 @@ def recipe(
     edges = [0, *(4 * 2**level for level in range(levels - 1)), 1_000_000]
     window = 9
     unit = 2 ** (levels - 1) * (window - 1)  # the coarsest level must hold a whole attention window
-    crop = crop or unit * math.ceil(min(max(512, 2 * long), 8192, rows.max()) / unit)
+    crop = crop or unit * math.ceil(min(max(512 / rate, 256, 2 * long), 8192, rows.max()) / unit)
 
     crops = int(np.ceil(rows / crop).sum())  # in an epoch
     batch = min(max(_power_below(crops / 64), 2), 16, crops)
@@ -49,7 +50,7 @@ def recipe(
         "train_cfg": {
             "init_loss_norm": 100,
             "clip_grad_l2norm": 1.0,
-            "feature_noise": 0.7,
+            "feature_noise": 1.0,
             "val_every": math.ceil(epochs / 5),
         },
         # Enough detections for the longest video, at the density of actions in the data.

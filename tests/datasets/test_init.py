@@ -8,6 +8,7 @@ import pytest
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.checks import check_config
+from tadkit.engine.recipe import recipe
 from tadkit.names import VIDEO_SUFFIXES
 
 GRID = ("--fps", 30, "--stride", 4, "--window", 16)
@@ -79,6 +80,21 @@ def test_length_levels_and_ranges_follow_the_data(init, seconds, action):
     steps = action * 7.5 / cfg.dataset.downsample_rate
     assert 2 * steps <= cfg.dataset.max_seq_len <= 2 * max(report.datasets[0].lengths)
     assert steps / 16 <= cfg.model.strides[-1] <= max(steps, 8)
+
+
+@pytest.mark.parametrize(
+    ("short", "long", "rate", "crop"),
+    [(5, 120, 1, 512), (8, 200, 2, 256), (100, 200, 2, 256), (100, 4096, 8, 1024), (16, 4096, 4, 2048)],
+)
+def test_rows_are_thinned_out_only_while_short_actions_keep_four_steps(short, long, rate, crop):
+    dataset = recipe(np.full(30, 20_000), np.repeat([short, long], 50), np.zeros(100))["dataset"]
+    assert (dataset["downsample_rate"], dataset["max_seq_len"]) == (rate, crop)
+
+
+def test_a_rare_class_of_short_actions_keeps_every_row():
+    rows, actions = np.full(30, 2000), np.repeat([3, 40], [2, 98])
+    assert recipe(rows, actions, np.zeros(100))["dataset"]["downsample_rate"] == 2
+    assert recipe(rows, actions, np.repeat([1, 0], [2, 98]))["dataset"]["downsample_rate"] == 1
 
 
 def test_the_grid_is_never_guessed(init, tmp_path):

@@ -28,7 +28,13 @@ def test_noise_is_slow_has_the_features_covariance_and_stays_in_the_clips(settin
     inside = noise[:, :190, :2]
     # Interpolating between independent draws leaves two thirds of their variance.
     assert inside.std(dim=(0, 1)).tolist() == pytest.approx(np.array([0.5, 1.5]) * (2 / 3) ** 0.5, rel=0.12)
-    assert inside.diff(dim=1).std() < 0.15 * inside.std()
+
+    # The same process in NumPy: three equal parts, with draws 4, 16 and 64 steps apart.
+    rng, times = np.random.default_rng(0), np.arange(200_000)
+    expected = sum(np.interp(times, times[::period], rng.normal(size=len(times) // period)) for period in (4, 16, 64))
+    for lag in (1, 4, 16, 64, 128):
+        correlation = (inside[:, lag:] * inside[:, :-lag]).mean() / inside.square().mean()
+        assert correlation == pytest.approx(np.corrcoef(expected[lag:], expected[:-lag])[0, 1], abs=0.06)
 
 
 def test_the_setting_changes_the_loss(setting):
