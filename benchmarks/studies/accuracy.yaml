@@ -7,7 +7,6 @@ datasets:
   salads_split2: ../../data/salads_split2/actionformer.yaml
 set: {runtime.precision: float32, train_cfg.val_every: 0}
 variants:
-  actionformer.yaml: {}
   init:
     datasets:
       gtea_split1: &gtea1 {config: ../../data/gtea_split1_init/config.yaml}
@@ -22,6 +21,7 @@ variants:
       gtea_split2: {<<: *gtea2, opt: {epochs: 41, warmup_epochs: 5}}
       salads_split1: {<<: *salads1, opt: {epochs: 22, warmup_epochs: 2}}
       salads_split2: {<<: *salads2, opt: {epochs: 22, warmup_epochs: 2}}
+  small, no noise: {<<: *small, train_cfg.feature_noise: 0}
   small + BMA: {<<: *small, train_cfg.bma.enabled: true}
   TriDet: &tridet {<<: *small, model_name: TriDet, model.tridet.mlp_dim: 96}
   TriDet + BMA: {<<: *tridet, baseline: TriDet, train_cfg.bma.enabled: true}

@@ -53,6 +53,7 @@ class TrainConfig(Section):
     center_sample_radius: PositiveFloat = 1.5
     loss_weight: float = 1.0  # 0 or less: balanced against the classification loss
     cls_prior_prob: float = Field(default=0.01, lt=1)
+    offset_prior: float = Field(default=2.0, ge=0, le=100)  # in strides; ActionFormer's is 0
     init_loss_norm: PositiveFloat = 2000
     clip_grad_l2norm: float = -1
     head_empty_cls: list[NonNegativeInt] = Field(default=[])

@@ -46,10 +46,12 @@ class ClassHead(Tower):
 
 
 class OffsetHead(Tower):
-    def __init__(self, model: ModelConfig) -> None:
+    def __init__(self, model: ModelConfig, prior: float) -> None:
         super().__init__(model)
         self.scale = LevelScales(len(model.regression_range))
         self.offset_head = MaskedConv(self.width, 2, model.head_kernel_size)
+        # From 0, one side's ReLU can shut at every point. It then gets no gradient, and segments stay half as long.
+        self.offset_head.conv.bias = nn.Parameter(torch.full((2,), prior))
 
     def forward(self, x: Tensor, points: Points) -> Tensor:
         """(P, 2) distances to the start and the end, in strides."""

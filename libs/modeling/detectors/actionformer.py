@@ -31,7 +31,7 @@ class ActionFormer(PointDetector[Outputs]):
         self.backbone = ConvBackbone(cfg) if model.backbone_type == "conv" else TransformerBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head = ClassHead(model, cfg.dataset.num_classes, train.cls_prior_prob, train.head_empty_cls)
-        self.reg_head = OffsetHead(model)
+        self.reg_head = OffsetHead(model, train.offset_prior)
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
