@@ -66,7 +66,6 @@ class TrainConfig(Section):
     val_every: NonNegativeInt = 0  # epochs; 0: never
     init_from: str | None = None  # a checkpoint to fine-tune
     bma: BMAConfig = BMAConfig()
-    trial: dict[str, Any] = Field(default={})  # see modeling/trials.py
 
 
 class TestConfig(Section):
@@ -79,8 +78,6 @@ class TestConfig(Section):
     nms_sigma: PositiveFloat = 0.5
     duration_thresh: NonNegativeFloat = 0.05
     multiclass_nms: bool = True
-    trial: dict[str, Any] = Field(default={})
-    class_voting: bool = False  # on trial: voting under per-class NMS
     ext_score_file: str | None = None
     voting_thresh: float = Field(default=0.75, le=1)
 

@@ -120,10 +120,6 @@ class Predictor:
 
 
 def nms(found: Scored, settings: TestConfig) -> Scored:
-    if settings.class_voting:  # each class of a video as a video of its own, then the cap
-        alone = settings.model_copy(update={"class_voting": False, "multiclass_nms": False})
-        found = nms(found._replace(videos=found.videos * 1000 + found.labels), alone)
-        return _best_of_levels(found._replace(videos=found.videos // 1000), settings.max_seg_num)
     bounds, scores, labels, videos = batched_nms(
         *found[:4],
         method=settings.nms_method,

@@ -27,7 +27,7 @@ class Stepper:
         self.detector = detector.to(device).train()
         self.dtype = working_dtype(cfg, detector, device)
         self.optimizer = FlatOptimizer(detector, cfg, self.dtype)
-        self.objective = Objective(detector, cfg.train_cfg.bma, cfg.train_cfg.feature_noise, cfg.train_cfg.trial)
+        self.objective = Objective(detector, cfg.train_cfg.bma, cfg.train_cfg.feature_noise)
         self.module: nn.Module = self.objective
         if world_size() > 1:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the new name is not in torch 2.11

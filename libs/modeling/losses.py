@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from ..config.bma import BMAConfig
 from ..ops.distributed import total, world_size
 from ..ops.packing import Batch, pyramid
-from . import trials
 from .bma import BoundaryMeasureAlignment
 from .feature_noise import with_noise
 
@@ -44,10 +43,9 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
 class Objective(nn.Module):
     """What training minimises: a detector's own loss, plus BMA if that is on."""
 
-    def __init__(self, detector: "Detector[Any]", bma: BMAConfig, feature_noise: float = 0, trial: Any = None) -> None:
+    def __init__(self, detector: "Detector[Any]", bma: BMAConfig, feature_noise: float = 0) -> None:
         super().__init__()
         self.feature_noise = feature_noise
-        self.trial, self.plain = trial or {}, BoundaryMeasureAlignment(weight=1)
         self.detector, self.source, self.weight = detector, bma.source, bma.weight
         self.bma = BoundaryMeasureAlignment(**bma.model_dump(exclude={"enabled", "source"})) if bma.active else None
 
@@ -55,12 +53,8 @@ class Objective(nn.Module):
         """Named scalars. `final_loss` is the one to differentiate."""
         if self.feature_noise:
             batch = with_noise(batch, pyramid(batch, self.detector.packing)[0], self.feature_noise)
-        if self.trial:
-            batch = trials.augment(batch, self.detector.packing, self.trial)
         outputs = self.detector(batch)
         terms = self.detector.loss(outputs, batch)
-        if self.trial.keys() & {"form", "foreground_head"}:
-            terms["final_loss"] = terms["final_loss"] + trials.extra_loss(self, outputs, batch, terms)
         if self.bma is None:
             return terms
         evidence = self.detector.evidence(outputs, self.source)

@@ -10,8 +10,7 @@ from ...config import Config
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
 from ..backbones import ConvBackbone, TransformerBackbone
 from ..heads import ClassHead, OffsetHead
-from ..layers import Conv1d
-from ..losses import diou_loss, overlap
+from ..losses import diou_loss
 from ..necks import IdentityNeck, PyramidNeck
 from .base import Candidates
 from .points import PointDetector
@@ -22,7 +21,6 @@ class Outputs(NamedTuple):
     offsets: Tensor  # (P, 2) in strides
     points: Points
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
-    hidden: tuple[Tensor, Tensor]
 
 
 class ActionFormer(PointDetector[Outputs]):
@@ -34,53 +32,20 @@ class ActionFormer(PointDetector[Outputs]):
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head = ClassHead(model, cfg.dataset.num_classes, train.cls_prior_prob, train.head_empty_cls)
         self.reg_head = OffsetHead(model, train.offset_prior)
-        self.test_trial = cfg.test_cfg.trial
-        if train.trial.get("foreground_head"):
-            self.foreground = Conv1d(model.fpn_dim, cfg.dataset.num_classes, 3)
-        if train.trial.get("form") == "bins":
-            self.bins = Conv1d(model.head_dim, 34, 3)
-        self.register_buffer("steps", torch.zeros(()), persistent=False)
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
         seen = levels[self.first_level :]
         x = torch.cat(self.neck(self.backbone(batch, levels)[self.first_level :], seen))
         points = join(seen)
-        hidden = self.reg_head.hidden(x, points)
-        offsets = self.reg_head.scale(self.reg_head.offset_head(hidden, None, points), points.level).relu()
-        return Outputs(self.cls_head(x, points), offsets, points, levels, (x, hidden))
+        return Outputs(self.cls_head(x, points), self.reg_head(x, points), points, levels)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        self.assigned = targets = self.targets(outputs, batch)
-        terms = self.terms(outputs, targets, diou_loss(outputs.offsets, targets.offsets) * targets.positive)
-        if self.settings.trial.get("iou_scores"):
-            intersection, union = overlap(outputs.offsets.detach(), targets.offsets)
-            quality = targets.classes * (intersection / union)[:, None]
-            bce = torch.nn.functional.binary_cross_entropy_with_logits(outputs.logits, quality, reduction="none")
-            each = (0.75 - 0.5 * targets.classes) * (outputs.logits.sigmoid() - quality).square() * bce
-            cls_loss = (each.sum(dim=1) * outputs.points.valid).sum() / self.normalizer
-            terms |= {"cls_loss": cls_loss, "final_loss": terms["final_loss"] - terms["cls_loss"] + cls_loss}
-        return terms
+        targets = self.targets(outputs, batch)
+        return self.terms(outputs, targets, diou_loss(outputs.offsets, targets.offsets) * targets.positive)
 
     def decode(self, outputs: Outputs) -> Candidates:
-        found = Candidates.around(outputs.points, outputs.offsets, outputs.logits.sigmoid())
-        if share := self.test_trial.get("rescore"):  # by the foreground head's mean over the segment
-            steps = outputs.levels[0]
-            sums = self.foreground(outputs.hidden[0][: len(steps.video)].float()).sigmoid().double().cumsum(0)
-            sums = torch.cat([torch.zeros_like(sums[:1]), sums])
-            limit, first = steps.lengths[found.video], steps.starts[found.video]
-
-            def mean(start: Tensor, end: Tensor) -> Tensor:
-                a, b = (torch.minimum(edge.ceil().long().clamp(min=0), limit) + first for edge in (start, end))
-                return ((sums[b] - sums[a]) / (b - a).clamp(min=1)[:, None]).float()
-
-            start, end = found.bounds.unbind(1)
-            quality = mean(start, end)
-            if reach := self.test_trial.get("outside"):
-                margin = reach * (end - start) + 1
-                quality = quality * (1 - (mean(start - margin, start) + mean(end, end + margin)) / 2)
-            found = found._replace(scores=found.scores ** (1 - share) * quality.clamp(min=0) ** share)
-        return found
+        return Candidates.around(outputs.points, outputs.offsets, outputs.logits.sigmoid())
 
 
 def _packing(cfg: Config) -> Packing:
