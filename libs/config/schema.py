@@ -129,6 +129,15 @@ class Config(Section):
     def tiou_thresholds(self) -> list[float]:
         return self.dataset.tiou_thresholds or [percent / 100 for percent in _TIOU_PERCENT[self.dataset_name]]
 
+    @property
+    def resizes_rows(self) -> bool:
+        return self.dataset.force_upsampling and self.dataset_name == "anet"
+
+    @property
+    def thins_rows(self) -> bool:
+        """Whether `dataset.downsample_rate` applies."""
+        return self.dataset.feat_stride > 0 and not self.resizes_rows
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(

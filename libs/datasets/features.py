@@ -29,8 +29,8 @@ class VideoFeatures:
         self.width = data.width
         self.stored_length = rows = joined_length(parts, data.width)
         fps = data.default_fps or fps
-        resize = data.force_upsampling and cfg.dataset_name == "anet"
-        self._step = 1 if resize or data.feat_stride <= 0 else data.downsample_rate
+        resize = cfg.resizes_rows
+        self._step = data.downsample_rate if cfg.thins_rows else 1
         self.length = data.max_seq_len if resize else -(-rows // self._step)
         self._resized = resize and rows != self.length
         half = all(part.dtype.str[1:] == "f2" for part in parts) and not self._resized

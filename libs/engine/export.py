@@ -95,7 +95,6 @@ def describe(trained: Trained) -> dict[str, Any]:
     """All that a program needs to get from a feature file to the events of `tadkit predict`."""
     cfg, packing = trained.predictor.cfg, trained.predictor.detector.packing
     data, test = cfg.dataset, cfg.test_cfg
-    resized = data.force_upsampling and cfg.dataset_name == "anet"
     return {
         "format_version": FORMAT_VERSION,
         "detector": cfg.model_name,
@@ -105,8 +104,8 @@ def describe(trained: Trained) -> dict[str, Any]:
             "fps": data.default_fps or (data.extractor and data.extractor.fps),
             "stride": data.feat_stride if data.feat_stride > 0 else None,
             "window": data.num_frames if data.feat_stride > 0 else None,
-            "keep_every": 1 if resized or data.feat_stride <= 0 else data.downsample_rate,
-            "resize_to": data.max_seq_len if resized else None,
+            "keep_every": data.downsample_rate if cfg.thins_rows else 1,
+            "resize_to": data.max_seq_len if cfg.resizes_rows else None,
         },
         "chunks": {
             "rows": packing.chunk,

@@ -160,9 +160,13 @@ def _settings(
             f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
         )
     sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
+    rate = None if plain.thins_rows else 1
     if tuned is None:
-        return recipe(*sizes)
-    settings = recipe(*sizes, rate=tuned.dataset.downsample_rate, crop=tuned.dataset.max_seq_len)
+        return recipe(*sizes, rate=rate)
+    wanted = rate or tuned.dataset.downsample_rate
+    settings = recipe(*sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
+    if (rate := settings["dataset"]["downsample_rate"]) < wanted:
+        log.info(f"These segments are short, so downsample_rate is {rate}, where the checkpoint has {wanted}.")
     settings["model"] = tuned.model.model_dump(exclude_defaults=True)
     settings["dataset"] |= kept | {"input_dim": tuned.dataset.input_dim}
     # Whether droppath is 0 decides which weights the model has.

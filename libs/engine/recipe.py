@@ -11,12 +11,13 @@ def recipe(
 ) -> dict[str, Any]:
     """Config sections for training videos of these `rows` and actions of these lengths, both in stored feature steps.
 
-    `labels` are the actions' classes. Fine-tuning fixes `rate` (downsample_rate) and `crop` (max_seq_len).
+    `labels` are the actions' classes. Fine-tuning asks for a `rate` (downsample_rate) and fixes `crop` (max_seq_len).
     """
     short, long = np.quantile(actions, [0.05, 0.99])
     short = min(short, *(np.median(actions[labels == label]) for label in np.unique(labels)))  # a rare class counts too
-    # Every second row is enough, and long actions may need fewer still, as long as short ones keep four steps.
-    rate = rate or _power_below(min(max(long / 512, 2), short / 4))
+    rate = rate or _power_below(max(long / 512, 2))  # every second row is enough; long actions may need fewer still
+    if short / rate < 4:
+        rate = _power_below(short / 4)
     rows, long = np.ceil(rows / rate), long / rate
 
     # Level l answers for actions that reach from 2^(l+1) to 2^(l+2) steps from their centre; the last has no limit.

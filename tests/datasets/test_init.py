@@ -97,6 +97,28 @@ def test_a_rare_class_of_short_actions_keeps_every_row():
     assert recipe(rows, actions, np.repeat([1, 0], [2, 98]))["dataset"]["downsample_rate"] == 1
 
 
+def test_rows_that_are_spread_over_the_video_are_not_thinned_out(init):
+    make(4, 60, 50, columns=lambda n: {"video duration": "60"})
+    status, _, err = init("--stride", 0)
+    assert status == 0, err
+    data = load_config("mine/config.yaml").dataset
+    assert data.downsample_rate == 1 and data.max_seq_len >= 50 * 7.5
+
+
+def test_fine_tuning_keeps_the_thinning_unless_the_new_actions_are_too_short(init, cli, tmp_path):
+    make(action=3)
+    assert init(*GRID)[0] == 0
+    assert cli("train", "mine/config.yaml", "--set", "opt.epochs=1", "opt.warmup_epochs=0")[0] == 0
+    (run,) = (tmp_path / "mine/runs").iterdir()
+    assert init("--from", run, out="same")[0] == 0
+    make(action=0.2)
+    assert "downsample_rate is 1, where the checkpoint has 2" in init("--from", run, out="short")[2]
+    assert [load_config(f"{out}/config.yaml").dataset.downsample_rate for out in ("same", "short")] == [2, 1]
+    assert cli("train", "short/config.yaml", "--set", "opt.epochs=1", "opt.warmup_epochs=0")[0] == 0
+    _, out, err = cli("check", "short/config.yaml", "--set", "dataset.downsample_rate=8")
+    assert "lower dataset.downsample_rate" in out + err
+
+
 def test_the_grid_is_never_guessed(init, tmp_path):
     make()
     status, _, err = init("--stride", 4)
