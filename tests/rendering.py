@@ -58,9 +58,9 @@ def write_video(path, draw, times, duration, *, start=0.0, rotation=0, mirror=Fa
     with av.open(str(path), "w", options=flags or {}) as container:
         quality = {"preset": "veryfast", "crf": "18"} if codec == "libx264" else {}
         stream = container.add_stream(codec, rate=rate, options=quality)
-        stream.height, stream.width = stored(0).shape[:2]
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", tick, tick
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = stored(0).shape[:2]
+        encoder.pix_fmt, encoder.time_base, encoder.thread_count, stream.time_base = "yuv420p", tick, 1, tick
         if rotation or mirror:
             stream.set_display_rotation(rotation, hflip=mirror)
 

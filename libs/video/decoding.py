@@ -40,13 +40,7 @@ class Sampler:
         try:
             with self.path.open("rb") as file:
                 try:
-                    container = av.open(
-                        file,
-                        "r",
-                        options={"max_pixels": str(MAX_PIXELS)},
-                        container_options=CONFINED,
-                        metadata_errors="ignore",
-                    )
+                    container = av.open(file, "r", options={"max_pixels": str(MAX_PIXELS)}, container_options=CONFINED)
                 except (av.FFmpegError, OSError):
                     cause = "this is not a whole video in a known container (MP4, MOV, MKV, AVI and the like)"
                     raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
@@ -106,13 +100,14 @@ class Sampler:
         stream = films[0]
         if stream.codec_context is None:
             raise BadVideo(f"{self.path}: its codec is not supported. Export it again as H.264.")
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise BadVideo(f"{self.path}: its pictures are over the limit of 8192 x 8192 pixels. Scale it down.")
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         reached = 0.0
         for packet in container.demux():
             stamp = packet.pts if packet.pts is not None else packet.dts
-            if stamp is not None and packet.stream.type != "data":  # a timecode track is one packet of full length
+            # A timecode track is one packet of full length.
+            if stamp is not None and packet.stream is not None and packet.stream.type != "data":
                 reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 yield from stream.decode(packet)
@@ -129,11 +124,11 @@ def _timestamps(frames: Iterator[av.VideoFrame], depth: int) -> Iterator[tuple[a
 
     def oldest() -> tuple[av.VideoFrame, float | None]:
         frame = waiting.popleft()
-        return frame, None if frame.pts is None else heapq.heappop(stamps)
+        return frame, None if frame.time is None else heapq.heappop(stamps)
 
     for frame in frames:
         waiting.append(frame)
-        if frame.pts is not None:
+        if frame.time is not None:
             heapq.heappush(stamps, frame.time)
         if len(waiting) > depth:
             yield oldest()

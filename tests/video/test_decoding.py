@@ -32,6 +32,15 @@ def test_variable_frame_rate_and_late_start(tmp_path, suffix, start):
     assert red_samples(write_video(tmp_path / f"a{suffix}", scene(EVENT), times, 3, start=start)) == list(range(8, 16))
 
 
+@pytest.mark.parametrize(("suffix", "tag"), [(".avi", b"Lavf"), (".mp4", b"VideoHandler")])
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path, suffix, tag):
+    path = render_video(tmp_path / f"a{suffix}", 3, EVENT)
+    content = path.read_bytes()
+    assert tag in content
+    path.write_bytes(content.replace(tag, tag[:2] + b"\xe9\xff" + tag[4:]))
+    assert red_samples(path) == list(range(8, 16))
+
+
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("rotation", [0, 90, 180, -90])
 def test_phone_videos_come_out_upright(tmp_path, rotation, mirror):
