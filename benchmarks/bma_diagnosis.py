@@ -8,6 +8,7 @@ import torch
 from tadkit.config.bma import BMAConfig
 from tadkit.datasets import VideoDataset
 from tadkit.datasets.batching import TrainingBatches
+from tadkit.engine.step import flat_gradient
 from tadkit.engine.trained import open_trained
 from tadkit.evaluation.boundaries import boundary_errors
 from tadkit.evaluation.matching import match
@@ -39,12 +40,7 @@ def measures(objective, batch):
 
 def gradients(objective, batch):
     terms, parameters = objective(batch), list(objective.parameters())
-
-    def gradient(name):
-        parts = torch.autograd.grad(terms[name], parameters, retain_graph=True, materialize_grads=True)
-        return torch.cat([part.flatten() for part in parts])
-
-    bma, detection = gradient("bma_loss"), gradient("detection_loss")
+    bma, detection = (flat_gradient(terms[name], parameters) for name in ("bma_loss", "detection_loss"))
     return {
         "gradient: BMA's norm over the detection loss's": bma.norm() / detection.norm(),
         "gradient: their cosine": torch.cosine_similarity(bma, detection, dim=0),

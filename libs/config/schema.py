@@ -138,6 +138,11 @@ class Config(Section):
         """Whether `dataset.downsample_rate` applies."""
         return self.dataset.feat_stride > 0 and not self.resizes_rows
 
+    @property
+    def keep_every(self) -> int:
+        """Stored rows for each step of the model."""
+        return self.dataset.downsample_rate if self.thins_rows else 1
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(

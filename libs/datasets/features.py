@@ -30,7 +30,7 @@ class VideoFeatures:
         self.stored_length = rows = joined_length(parts, data.width)
         fps = data.default_fps or fps
         resize = cfg.resizes_rows
-        self._step = data.downsample_rate if cfg.thins_rows else 1
+        self._step = cfg.keep_every
         self.length = data.max_seq_len if resize else -(-rows // self._step)
         self._resized = resize and rows != self.length
         half = all(part.dtype.str[1:] == "f2" for part in parts) and not self._resized

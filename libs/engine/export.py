@@ -104,7 +104,7 @@ def describe(trained: Trained) -> dict[str, Any]:
             "fps": data.default_fps or (data.extractor and data.extractor.fps),
             "stride": data.feat_stride if data.feat_stride > 0 else None,
             "window": data.num_frames if data.feat_stride > 0 else None,
-            "keep_every": data.downsample_rate if cfg.thins_rows else 1,
+            "keep_every": cfg.keep_every,
             "resize_to": data.max_seq_len if cfg.resizes_rows else None,
         },
         "chunks": {

@@ -160,10 +160,10 @@ def _settings(
             f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
         )
     sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
-    rate = None if plain.thins_rows else 1
+    forced = None if plain.thins_rows else 1
     if tuned is None:
-        return recipe(*sizes, rate=rate)
-    wanted = rate or tuned.dataset.downsample_rate
+        return recipe(*sizes, rate=forced)
+    wanted = forced or tuned.dataset.downsample_rate
     settings = recipe(*sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
     if (rate := settings["dataset"]["downsample_rate"]) < wanted:
         log.info(f"These segments are short, so downsample_rate is {rate}, where the checkpoint has {wanted}.")

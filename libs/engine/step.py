@@ -78,9 +78,14 @@ class Stepper:
         with torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
             terms = self.objective(batch)
         for name in ("bma_loss", "detection_loss"):
-            parts = torch.autograd.grad(terms[name], parameters, retain_graph=True, materialize_grads=True)
-            gradient = total(torch.cat([part.flatten() for part in parts]).float())
+            gradient = total(flat_gradient(terms[name], parameters).float())
             norms.append(gradient.dot(gradient).sqrt())
         for name, buffer in self.carried().items():
             buffer.copy_(before[name])
         return norms[0] / norms[1].clamp(min=1e-12)
+
+
+def flat_gradient(term: Tensor, parameters: list[nn.Parameter]) -> Tensor:
+    """The gradient of one term of a loss, as a vector. The graph is kept for the other terms."""
+    parts = torch.autograd.grad(term, parameters, retain_graph=True, materialize_grads=True)
+    return torch.cat([part.flatten() for part in parts])
