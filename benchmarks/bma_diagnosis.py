@@ -8,11 +8,11 @@ import torch
 from tadkit.config.bma import BMAConfig
 from tadkit.datasets import VideoDataset
 from tadkit.datasets.batching import TrainingBatches
-from tadkit.engine.step import flat_gradient
-from tadkit.engine.trained import open_trained
-from tadkit.evaluation.boundaries import boundary_errors
+from tadkit.engine.inference.trained import open_trained
+from tadkit.engine.training.step import flat_gradient
+from tadkit.evaluation.diagnosis import boundary_errors
 from tadkit.evaluation.matching import match
-from tadkit.modeling.losses import Objective
+from tadkit.modeling.objective import Objective
 
 BATCHES = 20
 NEAR = 4  # steps

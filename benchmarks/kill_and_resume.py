@@ -18,7 +18,7 @@ from tqdm import tqdm
 from tadkit.config import Config, load_config
 from tadkit.datasets.synthetic import write_synthetic
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.trainer import train
+from tadkit.engine.training.trainer import train
 
 CONFIG = """
 base: demo.yaml
@@ -46,7 +46,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=50)
     kills, rng = parser.parse_args().kills, random.Random(0)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tadkit.engine.trainer", "torch._dynamo"])
+    context.set_forkserver_preload(["tadkit.engine.training.trainer", "torch._dynamo"])
 
     def start(folder: Path) -> multiprocessing.process.BaseProcess:
         folder.mkdir(parents=True, exist_ok=True)

@@ -12,12 +12,12 @@ from timing import seconds, serve
 
 from tadkit.config import Config, load_config
 from tadkit.datasets import VideoDataset, read_annotations
-from tadkit.engine.efficiency import TensorMemory
-from tadkit.engine.predictor import Predictor
-from tadkit.engine.trainer import Trainer
+from tadkit.engine.inference.predictor import Predictor
+from tadkit.engine.training.trainer import Trainer
 from tadkit.evaluation import evaluate
 from tadkit.modeling.detectors import build_detector
 from tadkit.structures import Detections
+from tadkit.studies.efficiency import TensorMemory
 
 BMA = {"train_cfg.bma.enabled": True}
 

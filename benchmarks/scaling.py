@@ -9,8 +9,8 @@ from timing import seconds
 
 from tadkit.config import load_config
 from tadkit.datasets.synthetic import write_synthetic
-from tadkit.engine.predictor import Predictor
-from tadkit.engine.trainer import Trainer
+from tadkit.engine.inference.predictor import Predictor
+from tadkit.engine.training.trainer import Trainer
 from tadkit.modeling.detectors import build_detector
 
 RECIPES = ["thumos_i3d", "thumos_i3d_fcos", "thumos_i3d_afsd", "thumos_i3d_tridet"]

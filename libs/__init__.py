@@ -8,10 +8,10 @@ from .errors import TadkitError
 if TYPE_CHECKING:
     from . import ops
     from .config import Config, load_config
-    from .engine.events import Event
-    from .engine.model import Model, Predictions, load
-    from .engine.trainer import train
-    from .engine.validation import evaluate_run
+    from .engine.inference.events import Event
+    from .engine.inference.model import Model, Predictions, load
+    from .engine.scoring import evaluate_run
+    from .engine.training.trainer import train
     from .modeling.bma import BoundaryMeasureAlignment
 
 __all__ = [
@@ -31,13 +31,13 @@ __all__ = [
 _HOMES = {
     "BoundaryMeasureAlignment": ".modeling.bma",
     "Config": ".config",
-    "Event": ".engine.events",
-    "Model": ".engine.model",
-    "Predictions": ".engine.model",
-    "evaluate_run": ".engine.validation",
-    "load": ".engine.model",
+    "Event": ".engine.inference.events",
+    "Model": ".engine.inference.model",
+    "Predictions": ".engine.inference.model",
+    "evaluate_run": ".engine.scoring",
+    "load": ".engine.inference.model",
     "load_config": ".config",
-    "train": ".engine.trainer",
+    "train": ".engine.training.trainer",
 }
 
 if not TYPE_CHECKING:  # a type checker would accept any name, however misspelt

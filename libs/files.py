@@ -87,3 +87,16 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any, *, indent: int | None = 1) -> None:
     write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """The file's top-level object. One without `format_version` is taken as the first version."""
+    content = read_json(path)
+    if not isinstance(content, dict):
+        raise TadkitError(f"{path}: expected a JSON object, in braces. Is it the right file?")
+    version = content.get("format_version", 1)
+    if not isinstance(version, int) or version > newest:
+        raise TadkitError(
+            f"{path}: it has format version {version!s:.20}, and this tadkit reads {newest}. Upgrade tadkit."
+        )
+    return content

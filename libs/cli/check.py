@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..datasets.problems import refuse
     from ..engine.checks import check_config
+    from ..formats.findings import refuse
 
     report = check_config(read_config(args))
     print(report.text(), end="", flush=True)

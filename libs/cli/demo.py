@@ -17,8 +17,8 @@ def run(args: argparse.Namespace) -> None:
     folder = Path(load_config(SHIPPED / "demo.yaml").dataset.json_file).parent
     cfg = load_config(SHIPPED / "demo.yaml", parse_overrides(args.set))
     from ..datasets.synthetic import write_synthetic
-    from ..engine.trainer import train
-    from ..engine.validation import evaluate_run
+    from ..engine.scoring import evaluate_run
+    from ..engine.training.trainer import train
 
     write_synthetic(folder, only_missing=True)
     run = train(cfg, "demo", print_freq=50, ckpt_freq=0)

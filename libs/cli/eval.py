@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     if args.topk > 0:
         args.set = [*args.set, f"test_cfg.max_seg_num={args.topk}"]
     cfg = read_config(args)
-    from ..engine.validation import evaluate_run
+    from ..engine.scoring import evaluate_run
 
     epoch = args.epoch if args.epoch > 0 else None
     if metrics := evaluate_run(cfg, args.ckpt, epoch=epoch, out=args.out, save_only=args.saveonly):

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
-    from ..engine.export import check_destination, export
-    from ..engine.trained import open_trained
+    from ..engine.inference.export import check_destination, export
+    from ..engine.inference.trained import open_trained
 
     for path in args.out:
         check_destination(path)

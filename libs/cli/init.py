@@ -56,9 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import load_config
-    from ..datasets.annotations import ReadOptions
-    from ..engine.feature_source import Sampling
-    from ..engine.initialise import CONFIG, Request, initialise
+    from ..formats.annotations import ReadOptions
+    from ..project.create import CONFIG, Request, initialise
+    from ..project.features import Sampling
 
     if args.model and args.features:
         raise TadkitError("--model extracts features from videos. Leave it out, or use --videos.")

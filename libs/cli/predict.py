@@ -12,8 +12,8 @@ from ..files import check_writable
 from ._options import add_set
 
 if TYPE_CHECKING:
-    from ..engine.inputs import Input
-    from ..engine.model import Predictions
+    from ..engine.inference.inputs import Input
+    from ..engine.inference.model import Predictions
 
 _log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
-    from ..engine.inputs import find_inputs
-    from ..engine.model import load
+    from ..engine.inference.inputs import find_inputs
+    from ..engine.inference.model import load
 
     model = load(args.ckpt, args.config, parse_overrides(args.set))
     inputs, problems = find_inputs(args.inputs, model.config.dataset)
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
 def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     """Before the work, which may take hours."""
     from ..evaluation.replacing import check_replaceable
-    from ..evaluation.writing import check_format
+    from ..formats.detections import check_format
 
     check_format(path, len(inputs))
     if path.is_dir() or path.resolve() in {file.resolve() for item in inputs for file in item.paths}:
@@ -83,8 +83,8 @@ def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
 
 
 def _table(found: "Predictions") -> str:
-    from ..engine.events import MIN_STEPS
-    from ..evaluation.tables import Table
+    from ..engine.inference.events import MIN_STEPS
+    from ..formats.text_tables import Table
 
     digits = max(2, math.ceil(-math.log10(MIN_STEPS * min(found.steps.values()))))
     rows = [

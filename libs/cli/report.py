@@ -18,6 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..engine.report import write_report
+    from ..report import write_report
 
     print(*write_report(args.runs, args.out, video=args.video, names=args.names, title=args.title), sep="\n")

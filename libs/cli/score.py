@@ -87,8 +87,8 @@ def _check_output(folder: Path, detections: Path, annotations: Path) -> bool:
 
 def _read(detections: Path, annotations: Path) -> tuple["Detections", "Annotations"]:
     """Both files, with one spelling of each name."""
-    from ..datasets.annotations import collect_annotations
     from ..evaluation import read_detections, respelt
+    from ..formats.annotations import collect_annotations
 
     found, collected = read_detections(detections), collect_annotations([annotations])
     found = respelt(found, collected.ids, ())
@@ -98,8 +98,8 @@ def _read(detections: Path, annotations: Path) -> tuple["Detections", "Annotatio
 
 
 def _check_times(truth: "Annotations", subset: str) -> None:
-    from ..datasets.inspection import inspect_times
-    from ..datasets.problems import Findings, refuse
+    from ..formats.annotations.times import inspect_times
+    from ..formats.findings import Findings, refuse
 
     videos, found = list(truth.videos.values()), Findings()
     limits = [video.duration or math.inf for video in videos]

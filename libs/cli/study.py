@@ -32,14 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
-    from ..config.study import load_study
+    from ..studies.study_file import load_study
 
     overrides = parse_overrides(args.set)
     studies = [load_study(path, overrides, data=args.data, seeds=args.seeds) for path in args.studies]
     if len({study.name for study in studies}) < len(studies):
         raise TadkitError("two of the studies have the same name, and so would their tables. Rename one.")
-    from ..engine.studies import Plan, run_studies, study_tables
-    from ..engine.studies.identity import Fingerprints
+    from ..studies import Plan, run_studies, study_tables
+    from ..studies.identity import Fingerprints
 
     files = Fingerprints()
     plans = [Plan(study, args.out, files) for study in studies]

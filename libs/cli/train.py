@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = read_config(args)
-    from ..engine.trainer import train
+    from ..engine.training.trainer import train
 
     name = Path(args.config).name.removesuffix(".yaml")
     folder = train(

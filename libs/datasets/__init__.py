@@ -1,7 +1,7 @@
 """Annotations, feature files, and the data set that joins them. Torch is imported only to read `.pt` files."""
 
-from .annotations import read_annotations
+from ..formats.annotations import read_annotations
 from .dataset import VideoDataset
-from .features import VideoFeatures, read_features, wrap_features
+from .features.rows import VideoFeatures, read_features, wrap_features
 
 __all__ = ["VideoDataset", "VideoFeatures", "read_annotations", "read_features", "wrap_features"]

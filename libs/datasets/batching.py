@@ -18,7 +18,7 @@ from ..ops.distributed import rank, world_size
 from ..ops.packing import Batch, Packing, round_up, slot_rows
 from ..structures import Clip
 from .dataset import VideoDataset
-from .features import VideoFeatures
+from .features.rows import VideoFeatures
 
 T = TypeVar("T")
 U = TypeVar("U")

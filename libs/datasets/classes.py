@@ -6,8 +6,8 @@ import numpy as np
 
 from ..config.dataset import DatasetConfig
 from ..errors import TadkitError, some, suggest
+from ..formats.annotations.collector import unused_name
 from ..structures import Annotations
-from .annotations.collector import unused_name
 
 AGNOSTIC = ("action",)
 

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..config import Config
+from ..config.dataset import DatasetConfig
 from ..errors import TadkitError, some
+from ..formats.annotations import read_annotations
+from ..formats.findings import refuse
 from ..structures import Annotations, Clip, Segments
-from .annotations import read_annotations
 from .classes import AGNOSTIC, output_classes, relabelled, used_classes
-from .cropping import random_crop
-from .features import VideoFeatures
-from .problems import refuse
-from .sources import missing_data
-from .store import FeatureStore
+from .features.rows import VideoFeatures
+from .features.store import FeatureStore, missing_data
+
+MAX_DRAWS = 200
 
 
 class VideoDataset:
@@ -112,3 +113,25 @@ def _explain_absent(absent: dict[str, str], total: int) -> str:
     )
     first = next(iter(absent.values()))
     return f"{first}: not found. {len(absent)} of {total} videos lack features: {some(list(absent), 10)}. {remedy}"
+
+
+def random_crop(video: Clip, offset: float, settings: DatasetConfig, rng: random.Random) -> Clip:
+    """A window of at most `max_seq_len` rows that, if one is found, keeps `trunc_thresh` of some segment.
+
+    `offset` is the steps by which a row reaches to either side of its centre.
+    """
+    length = min(video.length, settings.max_seq_len)
+    if length == video.length and settings.crop_ratio:
+        low, high = (max(round(ratio * length), 1) for ratio in settings.crop_ratio)
+        length = rng.randint(low, high)
+    if length == video.length:
+        return video
+    segments = video.segments
+    needed = np.maximum(settings.trunc_thresh * segments.lengths, np.finfo(float).tiny)
+    for _ in range(MAX_DRAWS if len(segments) else 1):
+        start = rng.randint(0, video.length - length)
+        bounds = np.minimum(np.maximum(segments.bounds, start - offset), start + length + offset)
+        keep = bounds[:, 1] - bounds[:, 0] >= needed
+        if keep.any():
+            break
+    return Clip(video.video, start, length, Segments(bounds[keep] - start, segments.labels[keep]))

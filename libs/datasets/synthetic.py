@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from ..errors import TadkitError
 from ..files import atomic_path
+from ..formats.annotations import write_annotations
 from ..structures import Annotations, Segments, TimeGrid, Video
-from .annotations import write_annotations
-from .store import check_id
+from .features.store import check_id
 
 
 def write_synthetic(

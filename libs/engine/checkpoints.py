@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Config, validate
-from ..config.compare import differences, feature_settings, model_settings
+from ..config.identity import differences, feature_settings, model_settings
 from ..errors import TadkitError, some
 from ..files import atomic_path
 

@@ -15,9 +15,8 @@ import torch.distributed as dist
 import torch.multiprocessing as mp
 
 from ..config import Config
-from ..errors import TadkitError
+from ..errors import TadkitError, cause
 from ..ops.distributed import gather, rank, world_size
-from ..ops.native import cause
 from .runtime import available_devices, own_device
 
 T = TypeVar("T")

@@ -12,9 +12,8 @@ import torch
 from torch import nn
 
 from ..config import Config
-from ..errors import TadkitError
+from ..errors import TadkitError, cause
 from ..ops.distributed import rank, world_size
-from ..ops.native import cause
 
 _log = logging.getLogger(__name__)
 # Smaller models gain nothing from bfloat16: their time goes into calls, not arithmetic.

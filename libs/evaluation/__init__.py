@@ -1,12 +1,11 @@
 """Scoring detections against annotations, and the files and tables that hold the results. No torch."""
 
+from ..formats.detections import read_detections, write_detections
 from .fusion import fuse, read_video_scores
+from .matching import respelt
 from .metrics import Metrics, evaluate
-from .reading import read_detections
 from .results import analyse, read_results, write_results
 from .schema import Results
-from .spelling import respelt
-from .writing import write_detections
 
 __all__ = [
     "Metrics",

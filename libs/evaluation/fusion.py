@@ -7,9 +7,9 @@ import numpy as np
 
 from ..errors import TadkitError, some
 from ..files import read_json
+from ..formats.pickles import read_plain_pickle
 from ..structures import Detections
 from .overlaps import ranks
-from .pickles import read_plain_pickle
 
 
 def read_video_scores(path: Path) -> dict[str, np.ndarray]:

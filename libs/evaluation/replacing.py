@@ -5,9 +5,8 @@ from pathlib import Path
 
 from ..errors import TadkitError
 from ..files import read_text
-from .reading import read_detections
+from ..formats.detections import CSV_HEADER, JSON_OPENING, read_detections
 from .results import METRICS, read_results
-from .writing import CSV_HEADER, JSON_OPENING
 
 _CUE = re.compile(r"\d+\n[\d:,.]+ --> [\d:,.]+\n.* \(\S+\.\d\d\)")
 

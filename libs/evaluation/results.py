@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..config import validate
-from ..files import write_json
+from ..files import read_versioned, write_json
+from ..formats.detections import write_detections
 from ..structures import Annotations, Detections
-from .boundaries import boundary_errors
-from .breakdowns import by_density, by_length
-from .false_positives import false_positives, outcomes, profile
+from .diagnosis import boundary_errors, by_density, by_length, false_positives, outcomes, profile
 from .matching import Matching, match
 from .metrics import Metrics
 from .schema import FORMAT_VERSION, ClassScores, Results
-from .versions import read_versioned
-from .writing import write_detections
 
 DETECTIONS, ANNOTATIONS, METRICS = "detections.json", "scored_annotations.json", "metrics.json"
 

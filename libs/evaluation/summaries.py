@@ -5,8 +5,8 @@ from pathlib import Path
 from statistics import fmean
 
 from ..files import write_text
+from ..formats.text_tables import Table
 from .schema import Group, Results
-from .tables import Table
 
 KIND_NAMES = {
     "correct": "Correct",

@@ -1,23 +1,14 @@
-"""The detection losses, and the place where BMA is added to them.
+"""The detection losses.
 
 Every term is this process's sum divided by a count over all processes, so that the processes' terms add up to the
 loss of the whole batch. Masks multiply; nothing selects, so shapes are static and the host never waits.
 """
 
-from typing import TYPE_CHECKING, Any
-
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..config.bma import BMAConfig
-from ..ops.distributed import total, world_size
-from ..ops.packing import Batch, pyramid
-from .bma import BoundaryMeasureAlignment
-from .feature_noise import with_noise
-
-if TYPE_CHECKING:
-    from .detectors import Detector
+from ..ops.distributed import total
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -40,29 +31,11 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
     return 1 - intersection / union + ((right - left) / (2 * union)).square()
 
 
-class Objective(nn.Module):
-    """What training minimises: a detector's own loss, plus BMA if that is on."""
+def weighted_regression(reg_loss: Tensor, cls_loss: Tensor, weight: float) -> Tensor:
+    """With a `weight` of 0 or less, the regression loss is scaled to the size of the classification loss."""
+    return reg_loss * (weight if weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01))
 
-    def __init__(self, detector: "Detector[Any]", bma: BMAConfig, feature_noise: float = 0) -> None:
-        super().__init__()
-        self.feature_noise = feature_noise
-        self.detector, self.source, self.weight = detector, bma.source, bma.weight
-        self.bma = BoundaryMeasureAlignment(**bma.model_dump(exclude={"enabled", "source"})) if bma.active else None
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """Named scalars. `final_loss` is the one to differentiate."""
-        if self.feature_noise:
-            batch = with_noise(batch, pyramid(batch, self.detector.packing)[0], self.feature_noise)
-        outputs = self.detector(batch)
-        terms = self.detector.loss(outputs, batch)
-        if self.bma is None:
-            return terms
-        evidence = self.detector.evidence(outputs, self.source)
-        alignment = self.bma.align(evidence.values, evidence.mask, batch.segments, batch.labels >= 0)
-        cost = (alignment.costs.sum(dim=1) * alignment.counted).sum() / total(alignment.counted.sum()).clamp(min=1)
-        return terms | {
-            "detection_loss": terms["final_loss"],
-            "bma_loss": self.weight * cost,
-            "bma_marginal_error": alignment.marginal_error / world_size(),
-            "final_loss": terms["final_loss"] + self.weight * cost,
-        }
+def smoothed(classes: Tensor, smoothing: float) -> Tensor:
+    """(P, K) targets, with a share of `smoothing` spread over the classes and the background."""
+    return classes * (1 - smoothing) + smoothing / (classes.shape[1] + 1)

@@ -1,9 +1,9 @@
 """From video files to feature rows. Torch and the `video` extra are imported only when a model is loaded."""
 
-from .extraction import Extraction, extract_videos
+from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from .extractor import Extractor
-from .manifest import MANIFEST, Manifest, VideoRecord, read_manifest
-from .settings import DEFAULT_MODEL, PRESETS, describe, resolve_settings
+from .folders import Extraction, extract_videos
+from .presets import DEFAULT_MODEL, PRESETS, describe, resolve_settings
 from .sources import BadVideo, find_videos
 
 __all__ = [

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from .extra import require_extra
-from .prefetch import Prefetch
-from .settings import check_limits
+from ..prefetch import Prefetch
+from .model_files import require_extra
+from .presets import check_limits
 from .sources import BadVideo
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Extractor:
         check_limits(settings)
         import torch
 
-        from .models import load_encoder
+        from .pretrained import load_encoder
 
         self.settings = settings
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))

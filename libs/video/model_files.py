@@ -1,11 +1,11 @@
 """What a pretrained model's JSON files say about it, in a folder or on the Hugging Face Hub. No torch."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ..errors import TadkitError
 from ..files import read_json
-from .extra import require_extra
 
 
 def read_model_file(model: str, name: str) -> dict[str, Any] | None:
@@ -46,3 +46,13 @@ def _download(model: str, name: str) -> Path | None:
             f"{model}: this is not a folder, and no such model could be downloaded from the Hugging Face Hub. "
             "Check the name and the connection."
         ) from None
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("av", "timm", "transformers") if find_spec(name) is None]:
+        project = Path(__file__).resolve().parents[2]
+        if (project / "libs").is_dir() and (project / "pyproject.toml").is_file():
+            remedy = f'Run: pip install -e "{project}[video]"'
+        else:
+            remedy = 'In the folder of tadkit\'s source, run: pip install ".[video]"'
+        raise TadkitError(f"Reading videos needs packages that are not installed: {', '.join(missing)}. {remedy}")

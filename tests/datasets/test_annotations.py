@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tadkit.datasets import read_annotations
-from tadkit.datasets.annotations import ReadOptions, write_annotations
 from tadkit.errors import TadkitError
+from tadkit.formats.annotations import ReadOptions, write_annotations
 
 HEADER = "video,start,end,label\n"
 

@@ -6,7 +6,7 @@ from tadkit.config import Config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.datasets.synthetic import simulate_features
 from tadkit.engine import checks
-from tadkit.engine.reach import matchable
+from tadkit.engine.checks.segments import matchable
 from tadkit.errors import TadkitError
 from tadkit.modeling.targets import matches
 

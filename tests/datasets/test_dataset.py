@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tadkit.config.dataset import DatasetConfig
 from tadkit.datasets import VideoDataset, read_annotations
-from tadkit.datasets.cropping import random_crop
+from tadkit.datasets.dataset import random_crop
 from tadkit.datasets.synthetic import simulate_features, write_synthetic
 from tadkit.errors import TadkitError
 from tadkit.structures import Clip, Segments

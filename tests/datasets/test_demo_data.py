@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from tadkit.engine import trainer, validation
+from tadkit.engine import scoring as validation
+from tadkit.engine.training import trainer
 
 
 def test_the_demo_writes_the_files_that_are_missing_and_no_others(cli, tmp_path, monkeypatch):

@@ -15,8 +15,8 @@ from annotation_samples import SAMPLES
 from feature_samples import ARRAY, WRITERS, config
 
 from tadkit.datasets import read_annotations, read_features
-from tadkit.datasets.annotations import ReadOptions
 from tadkit.errors import TadkitError
+from tadkit.formats.annotations import ReadOptions
 
 RUNS = int(os.environ.get("FUZZ_RUNS", 60))
 TOKENS = [*',;\t\n":{}[]<>\0', "", "null", "true", "[]", "{}", '""', "-1", "1e999", "1e300", "NaN", "9" * 400, "0", "²"]

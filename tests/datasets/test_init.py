@@ -8,8 +8,8 @@ import pytest
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.checks import check_config
-from tadkit.engine.recipe import recipe
 from tadkit.names import VIDEO_SUFFIXES
+from tadkit.project.recipe import recipe
 
 GRID = ("--fps", 30, "--stride", 4, "--window", 16)
 

@@ -11,9 +11,9 @@ import torch
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset
 from tadkit.engine.checkpoints import list_checkpoints, load_checkpoint
-from tadkit.engine.step import Stepper
-from tadkit.engine.trainer import Trainer, train
-from tadkit.engine.validation import evaluate_run
+from tadkit.engine.scoring import evaluate_run
+from tadkit.engine.training.step import Stepper
+from tadkit.engine.training.trainer import Trainer, train
 from tadkit.errors import TadkitError
 
 

@@ -13,8 +13,8 @@ import torch
 
 from tadkit.config import load_config, parse_overrides
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.trainer import train
-from tadkit.engine.validation import evaluate_run
+from tadkit.engine.scoring import evaluate_run
+from tadkit.engine.training.trainer import train
 
 TOOLS = Path(__file__).parents[2] / "tools"
 TORCHRUN = [

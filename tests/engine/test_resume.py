@@ -16,9 +16,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tadkit.config import load_config
 from tadkit.engine.checkpoints import list_checkpoints, load_checkpoint
 from tadkit.engine.processes import Interrupted
-from tadkit.engine.runs import open_run
-from tadkit.engine.step import Stepper
-from tadkit.engine.trainer import train
+from tadkit.engine.training.run import open_run
+from tadkit.engine.training.step import Stepper
+from tadkit.engine.training.trainer import train
 from tadkit.errors import TadkitError
 
 

@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tadkit.config import load_config
-from tadkit.engine.optimizer import FlatOptimizer, parameter_groups
-from tadkit.engine.trainer import Trainer
+from tadkit.engine.training.optimizer import FlatOptimizer, parameter_groups
+from tadkit.engine.training.trainer import Trainer
 from tadkit.modeling.detectors import build_detector
 
 

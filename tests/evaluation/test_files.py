@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tadkit.errors import TadkitError
 from tadkit.evaluation import read_detections, write_detections
-from tadkit.evaluation.tables import Table
+from tadkit.formats.text_tables import Table
 
 TRICKY = ['<b>"x"</b>', "=1+1", "'=1+1", "-abc", "@sum", "a,b;c", "it's", "'", "007", "NA", "跳 é"]
 names = st.sampled_from(TRICKY) | st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5)

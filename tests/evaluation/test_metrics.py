@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
 from tadkit.evaluation import analyse, evaluate, overlaps, read_detections
-from tadkit.evaluation.thresholds import best_f1_threshold
+from tadkit.evaluation.metrics import best_f1_threshold
 
 TIOU = [0.05, 0.3, 0.5, 0.75, 1.0]
 VIDEOS, CLASSES = ["v1", "v2", "empty"], ["a", "b", "c"]

@@ -127,7 +127,7 @@ def test_a_run_that_is_not_scored_shows_its_training(report, runs):
 
 
 def test_five_thousand_videos(report, tmp_path, monkeypatch):
-    monkeypatch.setattr("tadkit.evaluation.report.timelines.BUDGET", 60_000)
+    monkeypatch.setattr("tadkit.report.timelines.BUDGET", 60_000)
     ids, rows = tuple(f"video_{n:04}" for n in range(5000)), np.arange(5000 * 15)
     classes, segment = tuple(f"class_{n}" for n in range(200)), np.array([[0.0, 5]])
     videos = {key: Video(key, "test", Segments(segment, np.array([n % 200])), 160) for n, key in enumerate(ids)}

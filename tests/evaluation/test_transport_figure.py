@@ -4,10 +4,10 @@ import yaml
 
 from tadkit.config import load_config
 from tadkit.datasets.synthetic import write_synthetic
-from tadkit.engine import transport
-from tadkit.engine.trainer import train
-from tadkit.engine.validation import evaluate_run
+from tadkit.engine.scoring import evaluate_run
+from tadkit.engine.training.trainer import train
 from tadkit.evaluation import read_results
+from tadkit.report import bma_measures as transport
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from tiny import DETECTORS, WIDTH, tiny_config
 
 import tadkit
 from tadkit.cli import main
-from tadkit.engine import export
-from tadkit.engine.trained import open_trained
+from tadkit.engine.inference import export
+from tadkit.engine.inference.trained import open_trained
 
 pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from clips import pack
 from tiny import WIDTH, WINDOW, tiny_config
 
-from tadkit.engine.chunks import chunks
+from tadkit.engine.inference.chunks import chunks
 from tadkit.errors import TadkitError
 from tadkit.modeling.detectors import build_detector
-from tadkit.modeling.splicing import splice
+from tadkit.modeling.detectors.afsd.splicing import splice
 from tadkit.ops.packing import pyramid
 
 PER_STEP = 2

@@ -9,12 +9,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tadkit.datasets import wrap_features
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.predictor import Predictor
-from tadkit.engine.trainer import Trainer, train
-from tadkit.engine.validation import evaluate_run
+from tadkit.engine.inference.predictor import Predictor
+from tadkit.engine.scoring import evaluate_run
+from tadkit.engine.training.trainer import Trainer, train
 from tadkit.errors import TadkitError
 from tadkit.modeling.detectors import build_detector
-from tadkit.modeling.losses import Objective
+from tadkit.modeling.objective import Objective
 from tadkit.ops import distributed
 
 BMA = {"train_cfg.bma.enabled": True}

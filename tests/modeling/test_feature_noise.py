@@ -6,7 +6,7 @@ from clips import pack
 from tadkit.config import load_config
 from tadkit.modeling.detectors import build_detector
 from tadkit.modeling.feature_noise import with_noise
-from tadkit.modeling.losses import Objective
+from tadkit.modeling.objective import Objective
 from tadkit.ops.packing import pyramid
 
 

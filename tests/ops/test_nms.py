@@ -15,7 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tadkit.errors import TadkitError
-from tadkit.ops import batched_nms, native, nms_native
+from tadkit.ops import batched_nms
+from tadkit.ops.nms import build as native
+from tadkit.ops.nms import compiled as nms_native
 
 COMPILER = shutil.which(os.environ.get("CXX", "c++"))
 DEFAULTS = {

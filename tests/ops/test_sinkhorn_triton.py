@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 import torch
 
-from tadkit.ops import sinkhorn_gpu, sinkhorn_plain, sinkhorn_transport
-from tadkit.ops.sinkhorn_geometry import LogScan
+from tadkit.ops import sinkhorn_transport
+from tadkit.ops.transport import gpu as sinkhorn_gpu
+from tadkit.ops.transport import plain as sinkhorn_plain
+from tadkit.ops.transport.geometry import LogScan
 
 triton = pytest.importorskip("triton")
 
-from tadkit.ops import sinkhorn_triton  # noqa: E402
+from tadkit.ops.transport import kernel as sinkhorn_triton  # noqa: E402
 
 
 def compare_with_plain(device, length, block, iterations, wide):

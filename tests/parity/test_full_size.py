@@ -8,8 +8,8 @@ import yaml
 
 from tadkit.config import load_config
 from tadkit.config.schema import OptConfig
-from tadkit.engine.optimizer import parameter_groups
-from tadkit.engine.schedule import learning_rate
+from tadkit.engine.training.optimizer import parameter_groups
+from tadkit.engine.training.schedule import learning_rate
 from tadkit.modeling.detectors import build_detector
 
 

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tadkit.config import load_config
 from tadkit.datasets import wrap_features
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.predictor import Predictor
+from tadkit.engine.inference.predictor import Predictor
 from tadkit.engine.runtime import own_device
-from tadkit.engine.step import Stepper
+from tadkit.engine.training.step import Stepper
 from tadkit.modeling.detectors import build_detector
 from tadkit.structures import TimeGrid
 

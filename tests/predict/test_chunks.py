@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from predict.builders import random_detector, random_features, small_config
 
 from tadkit.datasets import wrap_features
-from tadkit.engine.chunks import chunks
-from tadkit.engine.predictor import Predictor
+from tadkit.engine.inference.chunks import chunks
+from tadkit.engine.inference.predictor import Predictor
 from tadkit.ops.packing import Packing
 
 

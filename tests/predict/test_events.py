@@ -15,8 +15,8 @@ from predict.builders import assert_same_events
 import tadkit
 from tadkit.config.schema import TestConfig as Protocol
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.events import tiled_nms, without_repeats
-from tadkit.engine.predictor import Scored, nms
+from tadkit.engine.inference.events import tiled_nms, without_repeats
+from tadkit.engine.inference.predictor import Scored, nms
 from tadkit.evaluation import read_detections
 from tadkit.structures import Detections
 

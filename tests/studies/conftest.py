@@ -4,9 +4,9 @@ import pytest
 import yaml
 from tiny import tiny_config, write_tiny_data
 
-from tadkit.engine.studies import running
-from tadkit.engine.studies.workers import Outcome
 from tadkit.errors import TadkitError
+from tadkit.studies import running
+from tadkit.studies.workers import Outcome
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import torch
 
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset
-from tadkit.engine.efficiency import TensorMemory, count_flops, measure
-from tadkit.engine.predictor import Predictor
+from tadkit.engine.inference.predictor import Predictor
 from tadkit.modeling.detectors import build_detector
+from tadkit.studies.efficiency import TensorMemory, count_flops, measure
 
 
 def test_tensor_memory_counts_storage_once_and_while_it_lives():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tadkit.config.study import load_study
 from tadkit.errors import TadkitError
+from tadkit.studies.study_file import load_study
 
 
 def configs(study):

@@ -14,8 +14,8 @@ from studies.toy_jobs import ToyJob
 from tadkit.config import load_config
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.processes import caught_signals
-from tadkit.engine.studies.workers import Workers
-from tadkit.engine.trainer import train
+from tadkit.engine.training.trainer import train
+from tadkit.studies.workers import Workers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 

@@ -6,10 +6,10 @@ import os
 import pytest
 
 from tadkit.config import load_config
-from tadkit.config.study import load_study
-from tadkit.engine import trainer
-from tadkit.engine.studies import Plan, run_studies
-from tadkit.engine.validation import evaluate_run
+from tadkit.engine.scoring import evaluate_run
+from tadkit.engine.training import trainer
+from tadkit.studies import Plan, run_studies
+from tadkit.studies.study_file import load_study
 
 BMA = {"train_cfg.bma.enabled": True}
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tadkit.config.study import load_study
-from tadkit.engine.studies import Plan, study_tables, write_tables
-from tadkit.evaluation.comparison import across_datasets, paired_difference
+from tadkit.studies import Plan, study_tables, write_tables
+from tadkit.studies.statistics import across_datasets, paired_difference
+from tadkit.studies.study_file import load_study
 
 
 @given(st.integers(2, 30), st.integers(0, 1000))

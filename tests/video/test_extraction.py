@@ -127,7 +127,7 @@ def test_foreign_folders_are_refused(tmp_path):
 
 
 def test_without_the_extra_the_install_command_is_shown(monkeypatch):
-    monkeypatch.setattr("tadkit.video.extra.find_spec", lambda name: None)
+    monkeypatch.setattr("tadkit.video.model_files.find_spec", lambda name: None)
     with pytest.raises(TadkitError, match=r"pip install .*\[video\]"):
         Extractor(resolve_settings())
 

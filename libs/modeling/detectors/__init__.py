@@ -5,10 +5,10 @@ from typing import Any
 
 from ...config import Config
 from .actionformer import ActionFormer
-from .afsd import AFSD
+from .afsd.model import AFSD
 from .base import Candidates, Detector, Evidence
 from .fcos import FCOS
-from .tridet import TriDet
+from .tridet.model import TriDet
 
 __all__ = ["Candidates", "Detector", "Evidence", "build_detector"]
 

@@ -10,11 +10,10 @@ from ...config import Config
 from ...ops.clip_statistics import Runs
 from ...ops.distributed import total
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
-from ..grouped import Block, Blocks, start_small
+from ..group_norm import Block, Blocks, start_small
 from ..heads import LevelScales, prior_bias
 from ..layers import Conv1d, MaskedConv
-from ..loss_settings import smoothed, weighted_regression
-from ..losses import focal_loss, overlap
+from ..losses import focal_loss, overlap, smoothed, weighted_regression
 from ..necks import top_down
 from ..targets import assign
 from .base import Candidates, Detector, Evidence, trajectory

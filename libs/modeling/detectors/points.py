@@ -9,8 +9,7 @@ from torch import Tensor
 from ...config import Config
 from ...ops.distributed import total
 from ...ops.packing import Batch, Level, Points
-from ..loss_settings import smoothed, weighted_regression
-from ..losses import focal_loss
+from ..losses import focal_loss, smoothed, weighted_regression
 from ..targets import Targets, assign
 from .base import Detector, Evidence, trajectory
 

@@ -1,0 +1,1 @@
+"""From a video's feature files to the rows that a model sees."""

@@ -1,0 +1,257 @@
+"""One (rows, width) array in a file of any supported format. Only its header is read until rows are asked for."""
+
+import functools
+import io
+import os
+import re
+import struct
+import threading
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ...errors import TadkitError, some
+from ...files import read_text
+
+MAX_ROWS = 2**27
+MAX_WIDTH = 2**16
+MAX_VALUES = 2**35
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+_USUAL_KEYS = ("feats", "features")
+_last_inflated = threading.local()
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """`read(start, stop)` gives a new array of those rows, and may be called from several threads."""
+
+    name: str  # for messages
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[int, int], np.ndarray]
+
+    def __post_init__(self) -> None:
+        if self.dtype.kind not in "fiub":
+            raise TadkitError(f"{self.name}: holds values of type {self.dtype}. Save the features as plain numbers.")
+        if any(size <= 0 for size in self.shape):
+            raise TadkitError(f"{self.name}: the array is empty, of shape {self.shape}. Extract this video again.")
+        if len(self.shape) != 2:
+            raise TadkitError(f"{self.name}: the array has the shape {self.shape}. Save it as (rows, channels).")
+        if self.shape[0] > MAX_ROWS or self.shape[1] > MAX_WIDTH or self.shape[0] * self.shape[1] > MAX_VALUES:
+            raise TadkitError(
+                f"{self.name}: the shape {self.shape} is over the limit of {MAX_ROWS} rows, {MAX_WIDTH} channels or "
+                f"{MAX_VALUES} values. Save it as (rows, channels), or split the video."
+            )
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Explains a failure to read `name`. The format libraries raise errors of almost any type on damaged files."""
+    try:
+        yield
+    except (TadkitError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise TadkitError(f"{name}: cannot be read ({os.strerror(error.errno)}). Check the path.") from None
+        cause = str(error).partition("\n")[0][:120] or type(error).__name__
+        raise TadkitError(f"{name}: not a readable feature file ({cause}). Save or download it again.") from None
+
+
+def open_array(path: str | Path) -> StoredArray:
+    """The array in a file, whose format is given by its extension."""
+    path = os.fspath(path)
+    if (opener := _OPENERS.get(os.path.splitext(path)[1].lower())) is None:
+        raise TadkitError(f"{path}: unknown kind of feature file. Use one of {', '.join(FEATURE_SUFFIXES)}.")
+    with reading(path):
+        return opener(path)
+
+
+def in_memory(array: np.ndarray, name: str = "features") -> StoredArray:
+    """An array that is read like a file, and never changed."""
+    return StoredArray(name, array.shape, array.dtype, lambda start, stop: array[start:stop].copy())
+
+
+def open_hdf5(path: str | Path) -> Any:
+    import h5py
+
+    with reading(path):
+        return h5py.File(path, "r")
+
+
+def open_collection(path: str | Path) -> Any:
+    """An HDF5 file that stands for a folder of features."""
+    import h5py
+
+    if not os.fspath(path).lower().endswith(HDF5_SUFFIXES) and not h5py.is_hdf5(path):
+        raise TadkitError(f"{path}: this is a single file. Give the folder of all videos' features, or an HDF5 file.")
+    return open_hdf5(path)
+
+
+def hdf5_entry(file: Any, key: str) -> StoredArray:
+    """The array `key` of an open HDF5 file, or the only array of the group `key`."""
+    import h5py
+
+    name = f"{file.filename}, entry '{key}'"
+    elsewhere = TadkitError(f"{name}: refers to data elsewhere. Store the array itself in this file.")
+
+    def child(group: Any, part: str) -> Any:
+        if not isinstance(group.get(part, getlink=True), h5py.HardLink):
+            raise elsewhere
+        return group[part]
+
+    with reading(name):
+        node = functools.reduce(child, filter(None, key.split("/")), file)
+        if isinstance(node, h5py.Group):
+            node = child(node, _choose(name, list(node)))
+        if node.external or node.is_virtual:
+            raise elsewhere
+        if node.size and not node.id.get_storage_size():
+            raise ValueError("its values were never written")
+        return StoredArray(name, node.shape, node.dtype, lambda start, stop: node[start:stop])
+
+
+def _choose(name: str, keys: Sequence[str]) -> str:
+    for key in keys if len(keys) == 1 else _USUAL_KEYS:
+        if key in keys:
+            return key
+    raise TadkitError(f"{name}: holds {len(keys)} arrays ({some(keys)}). Save the features under the name 'feats'.")
+
+
+@functools.lru_cache(maxsize=8192)  # NumPy's parser costs more than opening the file, and headers repeat
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    stream = io.BytesIO(header)
+    old = np.lib.format.read_magic(stream) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
+
+
+def _npy_stream(
+    name: str, open_stream: Callable[[], AbstractContextManager[IO[bytes]]], origin: int, size: int
+) -> StoredArray:
+    """The .npy data from byte `origin` of a stream of `size` bytes."""
+    with open_stream() as stream:
+        stream.seek(origin)
+        header = stream.read(12)
+        if not header.startswith(np.lib.format.MAGIC_PREFIX):
+            raise ValueError("it is not in NumPy's format" if header else "it is empty")
+        offset = 10 if header[6] == 1 else 12  # where the header's length ends, by the format's version
+        offset += int.from_bytes(header[8:offset], "little")
+        shape, by_column, dtype = _parse_header(header + stream.read(min(max(offset - 12, 0), 2**16)))
+
+    def fill(stream: Any, first_value: int, out: np.ndarray) -> None:
+        stream.seek(origin + offset + first_value * dtype.itemsize)
+        if stream.readinto(out.reshape(-1).view(np.uint8)) < out.nbytes:
+            raise ValueError("it is cut short")
+
+    def read(start: int, stop: int) -> np.ndarray:
+        with open_stream() as stream:
+            if not by_column:
+                fill(stream, start * shape[1], rows := np.empty((stop - start, shape[1]), dtype))
+                return rows
+            columns = np.empty((shape[1], stop - start), dtype)
+            for n, column in enumerate([columns] if stop - start == shape[0] else columns):
+                fill(stream, n * shape[0] + start, column)
+            return columns.T
+
+    array = StoredArray(name, shape, dtype, read)
+    if size < origin + offset + shape[0] * shape[1] * dtype.itemsize:
+        raise ValueError("it is cut short")
+    return array
+
+
+def _open_npy(path: str, origin: int = 0) -> StoredArray:
+    return _npy_stream(path, lambda: open(path, "rb"), origin, os.path.getsize(path))
+
+
+def _open_npz(path: str) -> StoredArray:
+    with zipfile.ZipFile(path) as archive:
+        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+    member = members[_choose(path, list(members))]
+    if member.compress_type == zipfile.ZIP_STORED:  # a plain .npy after the member's header, so any row is a seek away
+        with open(path, "rb") as file:
+            file.seek(member.header_offset + 26)
+            start = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+        return _open_npy(path, start)
+
+    @contextmanager
+    def open_member() -> Iterator[IO[bytes]]:
+        # Reaching a row means inflating all before it. Keeping the stream makes reading block after block linear.
+        if getattr(_last_inflated, "member", None) is not member:
+            with zipfile.ZipFile(path) as archive:
+                _last_inflated.stream, _last_inflated.member = archive.open(member), member
+        yield _last_inflated.stream
+
+    return _npy_stream(path, open_member, 0, member.file_size)
+
+
+def _open_torch(path: str) -> StoredArray:
+    import pickle
+
+    import torch
+
+    def load() -> torch.Tensor:
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        except pickle.UnpicklingError:
+            raise TadkitError(
+                f"{path}: holds more than tensors, and loading it could run code. Save the tensor alone."
+            ) from None
+        if isinstance(content, dict):
+            content = content[_choose(path, [key for key in content if isinstance(key, str)])]
+        if not isinstance(content, torch.Tensor):
+            raise TadkitError(f"{path}: holds a {type(content).__name__}. Save one tensor of (rows, channels).")
+        return content.detach()
+
+    def to_numpy(tensor: torch.Tensor) -> np.ndarray:
+        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()
+
+    with warnings.catch_warnings(action="ignore"):
+        tensor = load()
+    dtype = to_numpy(tensor.new_empty(0)).dtype
+    return StoredArray(path, tuple(tensor.shape), dtype, lambda start, stop: to_numpy(load()[start:stop]))
+
+
+def _open_csv(path: str) -> StoredArray:
+    """Rows of numbers, perhaps under a header and beside the index column that pandas adds."""
+
+    def lines() -> list[str]:
+        return [row for line in read_text(Path(path)).split("\n") if (row := line.rstrip(" \t,;"))]
+
+    rows = lines()
+    separator = next((mark for mark in ";\t," if mark in rows[-1]), None)
+
+    def parse(block: list[str], first_column: int = 0) -> np.ndarray:
+        block = block if separator == "," else [line.replace(",", ".") for line in block]
+        return np.loadtxt(block, delimiter=separator, quotechar='"', comments=None, ndmin=2)[:, first_column:]
+
+    width = parse(rows[-1:]).shape[1]
+    names = [cell.strip(' "') for cell in rows[0].split(separator)]
+    index = int(not names[0])
+    # A first row of numbers is data, even if one is damaged: dropping it would shift every time by a step.
+    numbered = width > 1 and names[index:] == [str(n) for n in range(width - index)]
+    header = numbered or not any(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        block = parse(lines()[header + start : header + stop], index)
+        if block.shape[1] != width - index:
+            raise ValueError("its rows differ in length")
+        return block
+
+    return StoredArray(path, (len(rows) - header, width - index), np.dtype(np.float64), read)
+
+
+_OPENERS: dict[str, Callable[[str], StoredArray]] = {
+    ".npy": _open_npy,
+    ".npz": _open_npz,
+    ".pt": _open_torch,
+    ".pth": _open_torch,
+    ".csv": _open_csv,
+    **dict.fromkeys(HDF5_SUFFIXES, lambda path: hdf5_entry(open_hdf5(path), "/")),
+}
+FEATURE_SUFFIXES = tuple(_OPENERS)

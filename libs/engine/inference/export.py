@@ -1,0 +1,194 @@
+"""A trained detector as an ONNX or torch.export file that runs without tadkit. docs/export.md describes the files."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+
+from ...errors import TadkitError
+from ...files import atomic_path, check_writable
+from ...modeling.detectors import Detector
+from ...ops.packing import Batch, round_up
+from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
+from .trained import Trained
+
+FORMAT_VERSION = 1
+METADATA_KEY = "tadkit"
+_INPUTS, _OUTPUTS = ("features", "start", "length"), ("bounds", "scores", "positions")
+_MAX_ONNX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
+
+Runner = Callable[..., Sequence[Any]]
+
+
+class ChunkModel(nn.Module):
+    """A detector for one chunk: (rows, D) features from step `start` of a video of `length` steps.
+
+    Gives (P, 2) bounds, (P, K) scores and (P,) positions, in steps from the chunk's start.
+    """
+
+    def __init__(self, detector: Detector[Any]) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, features: Tensor, start: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        packing, rows = self.detector.packing, features.shape[0]
+        coarsest = packing.strides[-1]
+        # Room for the widest halo and the gap, so that the shapes follow from `rows` without a branch.
+        slots = ((rows + coarsest - 1) // coarsest + 2 * packing.radius) * coarsest
+        padded = torch.where(length <= packing.min_length, packing.min_length, round_up(length, packing.divisor))  # type: ignore[arg-type]
+        batch = Batch(
+            features=F.pad(features, (0, 0, 0, slots - rows)),
+            starts=start.new_zeros(1),
+            lengths=start.new_full((1,), rows),
+            offsets=start[None],
+            padded=padded[None],
+            segments=features.new_zeros(1, 1, 2),
+            labels=start.new_full((1, 1), -1),
+            span=slots,
+        )
+        found = self.detector.decode(self.detector(batch))
+        return found.bounds, found.scores, found.position
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise TadkitError(f"{path}: cannot tell the format from the name. End it with .onnx, or .pt2 for torch.export.")
+    needed = ("onnx", "onnxruntime", "onnxscript") if path.suffix.lower() == ".onnx" else ()
+    if missing := [name for name in needed if find_spec(name) is None]:
+        raise TadkitError(
+            f"{path}: ONNX needs packages that are not installed: {', '.join(missing)}. "
+            'In the folder of tadkit\'s source, run: pip install ".[export]"'
+        )
+    check_writable(path.parent)
+
+
+def export(trained: Trained, paths: Sequence[Path]) -> None:
+    """Write each file, once it has given the model's own outputs. `trained` must be on the CPU and in float32."""
+    model, width = ChunkModel(trained.predictor.detector).eval(), trained.predictor.cfg.dataset.width
+    for parameter in model.parameters():
+        parameter.data = parameter.data.contiguous()
+    packing, metadata = model.detector.packing, json.dumps(describe(trained))
+    longest, generator = min(packing.chunk, packing.min_length + 5), torch.Generator().manual_seed(0)
+    probes = [
+        (torch.randn(rows, width, generator=generator), torch.tensor(start), torch.tensor(start + rows))
+        for rows, start in ((max(longest // 2, 2), 0), (1, 0), (longest, packing.chunk))
+    ]
+    with _quiet():
+        program = _trace(model, probes[0])
+        for path in paths:
+            with atomic_path(path) as partial:
+                run = _WRITERS[path.suffix.lower()](program, metadata, partial)
+                for probe in probes:
+                    _compare(path, model(*probe), run(*probe))
+
+
+def describe(trained: Trained) -> dict[str, Any]:
+    """All that a program needs to get from a feature file to the events of `tadkit predict`."""
+    cfg, packing = trained.predictor.cfg, trained.predictor.detector.packing
+    data, test = cfg.dataset, cfg.test_cfg
+    return {
+        "format_version": FORMAT_VERSION,
+        "detector": cfg.model_name,
+        "classes": trained.predictor.classes,
+        "extractor": data.extractor and data.extractor.model_dump(),
+        "grid": {
+            "fps": data.default_fps or (data.extractor and data.extractor.fps),
+            "stride": data.feat_stride if data.feat_stride > 0 else None,
+            "window": data.num_frames if data.feat_stride > 0 else None,
+            "keep_every": cfg.keep_every,
+            "resize_to": data.max_seq_len if cfg.resizes_rows else None,
+        },
+        "chunks": {
+            "rows": packing.chunk,
+            "hop": packing.chunk - 2 * packing.context,
+            "margin": 0 if packing.keep_context else packing.context,
+        },
+        "events": {
+            "threshold": trained.threshold,
+            "lowest_candidate": lowest_candidate(test, 1.0),
+            "shortest_candidate": test.duration_thresh,
+            "nms": test.nms_method,
+            "per_class": test.multiclass_nms,
+            "sigma": test.nms_sigma,
+            "iou_threshold": test.iou_threshold,
+            "voting_threshold": 0.0 if test.multiclass_nms else test.voting_thresh,
+            "shortest_event": MIN_STEPS,
+            "max_overlap": MAX_OVERLAP,
+        },
+    }
+
+
+def _trace(model: ChunkModel, example: tuple[Tensor, ...]) -> ExportedProgram:
+    from torch.fx.experimental import _config
+
+    # Otherwise a size that is 1 for short videos only, such as the count of attention blocks, is assumed never to be.
+    with _config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
+        program = torch.export.export(model, example, dynamic_shapes=({0: Dim.DYNAMIC}, None, None))
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it names this machine's folders
+    return program
+
+
+def _write_program(program: ExportedProgram, metadata: str, path: Path) -> Runner:
+    with path.open("wb") as file:
+        torch.export.save(program, file, extra_files={METADATA_KEY: metadata})
+    with path.open("rb") as file:
+        return torch.export.load(file).module()
+
+
+def _write_onnx(program: ExportedProgram, metadata: str, path: Path) -> Runner:
+    import onnxruntime
+
+    if sum(weight.nbytes for weight in program.state_dict.values()) > _MAX_ONNX_BYTES:
+        raise TadkitError("the weights are over an ONNX file's limit of 2 GB. Export to a .pt2 file.")
+    converted = torch.onnx.export(
+        program,
+        input_names=_INPUTS,
+        output_names=_OUTPUTS,
+        dynamic_shapes=({0: "rows"}, None, None),
+        verbose=False,
+    )
+    assert converted is not None
+    converted.model.metadata_props[METADATA_KEY] = metadata
+    for node in converted.model.graph:
+        node.metadata_props.clear()  # notes for debugging the exporter, and larger than a small model's weights
+    path.write_bytes(converted.model_proto.SerializeToString())
+    session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+    return lambda *inputs: session.run(None, {name: x.numpy() for name, x in zip(_INPUTS, inputs, strict=True)})
+
+
+def _compare(path: Path, expected: Sequence[Tensor], found: Sequence[Any]) -> None:
+    used = expected[1].amax(dim=1) > 0
+    for name, ours, theirs in zip(_OUTPUTS, expected, map(torch.as_tensor, found), strict=True):
+        tolerance = 1e-3 * max(float(ours[used].abs().max()), 1) if used.any() else 0
+        if ours.shape != theirs.shape or not torch.allclose(ours[used], theirs[used], rtol=0, atol=tolerance):
+            raise TadkitError(
+                f"{path}: not written, because its {name} differ from the model's. Upgrade torch and the ONNX packages."
+            )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters warn about their own internals, which a user can do nothing about."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+_WRITERS = {".onnx": _write_onnx, ".pt2": _write_program}

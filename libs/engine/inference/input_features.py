@@ -1,0 +1,151 @@
+"""A new video's features on a trained model's time grid, once it is certain that they are of the kind it knows."""
+
+import functools
+import logging
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ...config import Config
+from ...datasets import VideoFeatures, wrap_features
+from ...datasets.features.arrays import (
+    FEATURE_SUFFIXES,
+    StoredArray,
+    hdf5_entry,
+    in_memory,
+    open_array,
+    open_hdf5,
+    reading,
+)
+from ...datasets.features.naming import stated_fps
+from ...datasets.features.rows import length_problem
+from ...errors import TadkitError
+from ...names import VIDEO_SUFFIXES
+from ...video import MANIFEST, Extractor, Manifest, describe, read_manifest
+from .inputs import Input, split_name
+
+_log = logging.getLogger(__name__)
+_SEQUENTIAL = (".npz", ".csv")  # each read starts at the top of the file, which is too slow to do for every chunk
+_BLOCK_VALUES = 2**25
+
+
+class InputReader:
+    """`fps` and `duration` (seconds) are what the user says about the video that features came from, or None."""
+
+    def __init__(self, cfg: Config, device: torch.device) -> None:
+        self.cfg, self.data, self.device = cfg, cfg.dataset, device
+        self._rate_announced = False
+
+    @functools.cached_property
+    def extractor(self) -> Extractor:
+        assert self.data.extractor is not None
+        return Extractor(self.data.extractor, self.device)
+
+    def read(self, item: Input, fps: float | None, duration: float | None) -> VideoFeatures:
+        first = item.paths[0]
+        # An unknown kind of file is worth decoding only for a model that reads videos.
+        if item.is_video and (self.data.extractor or first.suffix.lower() in VIDEO_SUFFIXES):
+            return self._extract(first)
+        if missing := [path for path in item.paths if not path.exists()]:
+            raise TadkitError(f"{missing[0]}: not found, and the features of '{item.id}' need it. Add it.")
+        parts = [_open(path, item.entry) for path in item.paths]
+        if len(parts) == 1 and (manifest := _manifest_beside(first)):
+            self._check_extractor(parts[0].name, manifest)
+            fps, record = manifest.extractor.fps, manifest.videos.get(first.stem)
+            duration = record.duration if record and record.rows == parts[0].shape[0] else duration
+        if fps is None:
+            fps = stated_fps(first.parent, split_name(first, self.data)[0])
+        return self._on_grid(parts, fps, duration)
+
+    def wrap(self, array: np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
+        return self._on_grid([in_memory(array)], fps, duration)
+
+    def _extract(self, path: Path) -> VideoFeatures:
+        if (settings := self.data.extractor) is None:
+            raise TadkitError(
+                f"{path}: this model was trained on features that tadkit did not extract, so it cannot read videos. "
+                f"Give a feature file ({', '.join(FEATURE_SUFFIXES)}) made in the same way."
+            )
+        extractor = self.extractor
+        with (
+            closing(extractor.read(path)) as video,
+            tqdm(desc=path.name, unit=" s of video", unit_scale=True, leave=False, disable=None) as bar,
+        ):
+            features = _on_disk(extractor.rows(video), lambda rows: bar.update(rows * settings.stride / settings.fps))
+        return wrap_features(features, self.cfg, fps=settings.fps, duration=video.sampler.duration, name=str(path))
+
+    def _check_extractor(self, name: str, manifest: Manifest) -> None:
+        data, made = self.data, manifest.extractor
+        if data.extractor is not None:
+            fits, wanted = made == data.extractor, describe(data.extractor)
+        else:
+            fits = data.feat_stride <= 0 or (made.stride, made.window) == (data.feat_stride, data.num_frames)
+            wanted = f"window {data.num_frames}, stride {data.feat_stride}, from another extractor"
+        if not fits:
+            raise TadkitError(
+                f"{name}: these features are not of the kind that the model was trained on. Extract them as it was.\n"
+                f"  the features: {describe(made)}\n"
+                f"  the model:    {wanted}"
+            )
+
+    def _on_grid(self, parts: Sequence[StoredArray], fps: float | None, duration: float | None) -> VideoFeatures:
+        data, name = self.data, parts[0].name
+        for what, value in (("frame rate", fps), ("duration", duration)):
+            if value is not None and not 0 < value < math.inf:
+                raise TadkitError(f"{name}: its {what} is given as {value}. Give a positive number.")
+        trained = data.default_fps or (data.extractor.fps if data.extractor else None)
+        if data.feat_stride <= 0:
+            if duration is None:
+                raise TadkitError(f"{name}: its rows are spread over the video. Give its length with --duration.")
+        elif fps is None:
+            if trained is None:
+                raise TadkitError(f"{name}: the frame rate of its video is unknown. Give it with --fps.")
+            if not self._rate_announced:
+                _log.info("Times assume features made at %g frames a second, as in training.", trained)
+            self._rate_announced = True
+        elif trained is not None and not math.isclose(fps, trained, rel_tol=1e-5):
+            raise TadkitError(
+                f"{name}: these features were made at {fps:g} frames a second, and the model's at {trained:g}. "
+                f"Extract them at {trained:g}, or accept the difference with --set dataset.default_fps={fps:g}."
+            )
+        features = VideoFeatures(parts, self.cfg, fps or trained, duration)
+        if problem := length_problem(features, data):
+            raise TadkitError(problem)
+        return features
+
+
+def _open(path: Path, entry: str | None) -> StoredArray:
+    part = open_array(path) if entry is None else hdf5_entry(open_hdf5(path), entry)
+    if path.suffix.lower() not in _SEQUENTIAL:
+        return part
+    count, step = part.shape[0], max(_BLOCK_VALUES // part.shape[1], 1)
+    with reading(part.name):
+        rows = _on_disk(part.read(start, min(start + step, count)) for start in range(0, count, step))
+    return replace(part, read=lambda start, stop: np.array(rows[start:stop]))
+
+
+def _on_disk(blocks: Iterable[np.ndarray], count: Callable[[int], object] = int) -> np.ndarray:
+    """Blocks of rows, joined in a temporary file, since a day of video gives gigabytes. `count` hears of each."""
+    with tempfile.TemporaryFile() as file:
+        for block in blocks:
+            file.write(block.tobytes())
+            count(len(block))
+        file.flush()
+        return np.memmap(file, block.dtype, "r").reshape(-1, block.shape[1])
+
+
+def _manifest_beside(path: Path) -> Manifest | None:
+    file = path.resolve().with_name(MANIFEST)
+    return _read_manifest(file.parent, file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None
+
+
+@functools.lru_cache(maxsize=1)  # a folder's manifest lists all its videos, so reading it for each would be quadratic
+def _read_manifest(folder: Path, *version: int) -> Manifest | None:
+    return read_manifest(folder)

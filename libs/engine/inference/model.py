@@ -1,0 +1,134 @@
+"""A trained model for new videos: `tadkit.load(run).predict("new.mp4")`."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from tqdm import tqdm
+
+from ...errors import TadkitError, some
+from ...evaluation import write_detections
+from ...evaluation.replacing import check_replaceable
+from ...structures import Detections
+from .events import Event, find_events
+from .input_features import InputReader
+from .inputs import Input, find_inputs
+from .trained import Trained, open_trained
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The events of several videos."""
+
+    classes: tuple[str, ...]
+    events: dict[str, list[Event]]  # by the video's id
+    steps: dict[str, float]  # seconds between each video's feature rows
+    failures: list[str]  # a message for each input that could not be used
+
+    def save(self, path: str | Path) -> None:
+        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension. Replaces only such files."""
+        check_replaceable(Path(path))
+        index, rows = {name: n for n, name in enumerate(self.classes)}, list(self.events.values())
+        flat = [event for events in rows for event in events]
+        found = Detections(
+            tuple(self.events),
+            self.classes,
+            np.repeat(np.arange(len(rows)), np.array([len(events) for events in rows], np.int64)),
+            np.reshape([(event.start, event.end) for event in flat], (-1, 2)),
+            np.array([event.score for event in flat]),
+            np.array([index[event.label] for event in flat], np.int64),
+        )
+        write_detections(Path(path), found)
+
+
+class Model:
+    """Made by `load`. `threshold` is the score above which `predict` reports an event, unless it is given another."""
+
+    def __init__(self, trained: Trained) -> None:
+        self.path, self._predictor, self.threshold, self.validated = trained
+        self.config, self.classes = self._predictor.cfg, self._predictor.classes
+        self._reader = InputReader(self.config, self._predictor.device)
+
+    def __repr__(self) -> str:
+        return f"<tadkit.Model {self.path}: {some(self.classes)}; threshold {self.threshold:.3g}>"
+
+    def predict(
+        self,
+        source: str | Path | Sequence[str | Path] | np.ndarray | Tensor,
+        *,
+        threshold: float | None = None,
+        fps: float | None = None,
+        duration: float | None = None,
+    ) -> list[Event]:
+        """One video's events, by start.
+
+        `source` is a video file, a feature file, the files that together hold one video's features, or a
+        (rows, channels) array. `fps` and `duration` (seconds) describe the video that features came from.
+        """
+        threshold = self._threshold(threshold)
+        if isinstance(source, Tensor):
+            source = source.detach().float().cpu().numpy()
+        if isinstance(source, np.ndarray):
+            return find_events(self._predictor, self._reader.wrap(source, fps, duration), threshold)
+        inputs, problems = find_inputs(_paths(source), self.config.dataset)
+        if problems:
+            raise TadkitError(problems[0])
+        if len(inputs) != 1:
+            raise TadkitError(f"{source}: this names {len(inputs)} videos, and predict takes one. Use predict_all.")
+        return find_events(self._predictor, self._reader.read(inputs[0], fps, duration), threshold)
+
+    def predict_all(
+        self, sources: str | Path | Iterable[str | Path], *, threshold: float | None = None, fps: float | None = None
+    ) -> Predictions:
+        """The events of files and folders. An input that cannot be used is logged, and listed in `failures`."""
+        return self.run(*find_inputs(_paths(sources), self.config.dataset), threshold=threshold, fps=fps)
+
+    def run(
+        self,
+        inputs: Sequence[Input],
+        problems: Sequence[str],
+        *,
+        threshold: float | None,
+        fps: float | None,
+        duration: float | None = None,
+    ) -> Predictions:
+        """`predict_all` on what `find_inputs` gave."""
+        threshold, result = self._threshold(threshold), Predictions(self.classes, {}, {}, list(problems))
+        for problem in problems:
+            _log.warning("%s", problem)
+        if self.config.dataset.extractor and any(item.is_video for item in inputs):
+            _ = self._reader.extractor  # if it cannot be loaded, that is no fault of one video
+        for item in tqdm(inputs, unit="video", leave=False, disable=None if len(inputs) > 1 else True):
+            try:
+                video = self._reader.read(item, fps, duration)
+                result.events[item.id] = find_events(self._predictor, video, threshold)
+                result.steps[item.id] = video.grid.step_seconds
+            except TadkitError as error:
+                result.failures.append(str(error))
+                _log.warning("%s", error)
+        return result
+
+    def _threshold(self, given: float | None) -> float:
+        threshold = self.threshold if given is None else given
+        if not 0 <= threshold <= 1:
+            raise TadkitError(f"the threshold is {threshold:g}. Give a score from 0 to 1.")
+        return float(threshold)
+
+
+def load(run: str | Path, config: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Model:
+    """The model in a checkpoint, or in a run's last one. Only an ActionFormer checkpoint needs its `config`.
+
+    `overrides` maps dotted keys of the config to values, such as {"devices": "cpu"}.
+    """
+    return Model(open_trained(run, config, overrides or {}))
+
+
+def _paths(sources: str | Path | Iterable[str | Path]) -> Iterable[str | Path]:
+    return [sources] if isinstance(sources, str | os.PathLike) else sources

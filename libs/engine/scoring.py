@@ -1,0 +1,139 @@
+"""Scoring a model on `val_split`: for the `eval` command, and during training."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..config import Config
+from ..datasets import VideoDataset
+from ..datasets.classes import used_classes
+from ..errors import TadkitError, some
+from ..evaluation import Metrics, evaluate, fuse, read_video_scores, write_results
+from ..evaluation.metrics import best_f1_threshold
+from ..files import check_writable
+from ..formats.detections import _write_columns
+from ..modeling.detectors import build_detector
+from ..ops.distributed import rank
+from ..structures import Annotations, Detections, Segments
+from .checkpoints import Checkpoint, load_checkpoint
+from .checks import check_dataset
+from .inference.predictor import Predictor
+from .processes import on_all_devices
+
+_log = logging.getLogger(__name__)
+
+
+class ValidationSet:
+    """The videos of `val_split`, and how detections on them are labelled and scored."""
+
+    def __init__(self, cfg: Config) -> None:
+        self.dataset = VideoDataset(cfg, cfg.val_split, training=False)
+        self.cfg = cfg
+        check_dataset(self.dataset)
+
+    def video_scores(self) -> dict[str, np.ndarray] | None:
+        path = self.cfg.test_cfg.ext_score_file
+        return read_video_scores(Path(path)) if path else None
+
+    def detect(self, predictor: Predictor, *, progress: bool = False) -> Detections:
+        return predictor.detect(self.dataset.videos, self.dataset.ids, progress=progress)
+
+    def labelled(self, found: Detections, scores: Mapping[str, np.ndarray] | None) -> tuple[Detections, Annotations]:
+        """Detections and ground truth to compare. Without video-level scores, an agnostic model has one class."""
+        truth = self.dataset.annotations
+        if scores is not None:
+            return fuse(found, scores, truth.classes), truth
+        if not self.dataset.agnostic:
+            return found, truth
+        videos = {
+            key: replace(video, segments=Segments(video.segments.bounds, np.zeros_like(video.segments.labels)))
+            for key, video in truth.videos.items()
+        }
+        return found, Annotations(videos, found.classes, truth.path)
+
+
+class Validator:
+    """Scores a run's weights as it trains."""
+
+    def __init__(self, cfg: Config, classes: tuple[str, ...]) -> None:
+        self.videos = ValidationSet(cfg)
+        self.scores = self.videos.video_scores()
+        self.predictor = Predictor(build_detector(cfg), cfg, classes)
+
+    def __call__(self, weights: Mapping[str, Tensor]) -> tuple[float, float | None]:
+        """The average mAP, and the threshold on the model's own scores that has the best F1."""
+        self.predictor.detector.load_state_dict(weights)
+        found = self.videos.detect(self.predictor)
+        metrics = evaluate(*self.videos.labelled(found, self.scores), self.videos.cfg.tiou_thresholds)
+        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(found, None))
+
+
+def warn_if_unscorable(cfg: Config) -> None:
+    """Training needs no validation features, but their faults should not show only once it is over."""
+    try:
+        VideoDataset(cfg, cfg.val_split, training=False)
+        if (path := cfg.test_cfg.ext_score_file) and not Path(path).is_file():
+            raise TadkitError(f"{path}: not found. Check test_cfg.ext_score_file.")
+    except TadkitError as error:
+        _log.warning("Scoring this run will fail unless you mend this: %s", error)
+
+
+def evaluate_run(
+    cfg: Config, run: str | Path, *, epoch: int | None = None, out: str | Path | None = None, save_only: bool = False
+) -> Metrics | None:
+    """Score a checkpoint, or a run's last one, and write the results to `out` (by default, beside the checkpoint).
+
+    With `save_only`, write ActionFormer's `eval_results.pkl` instead. Then, and on all processes but the first of a
+    job, the result is None.
+    """
+    return on_all_devices(_evaluate, cfg, Path(run), epoch, out and Path(out), save_only)
+
+
+def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_only: bool) -> Metrics | None:
+    checkpoint = load_checkpoint(run, epoch)
+    folder = out or checkpoint.path.parent
+    check_writable(folder)
+    videos = ValidationSet(cfg)
+    dataset, scores = videos.dataset, None if save_only else videos.video_scores()
+    predictor = Predictor.load(checkpoint, cfg, dataset.classes)
+    seen = _compare(checkpoint, dataset)
+    _log.info("Scoring %s on %d videos", checkpoint.path, len(dataset))
+    found = videos.detect(predictor, progress=True)
+    if rank() > 0:
+        return None
+    if save_only:
+        _write_columns(folder / "eval_results.pkl", found)
+        return None
+    protocol: dict[str, Any] = {
+        "subset": ", ".join(cfg.val_split),
+        "checkpoint": checkpoint.path.name,
+        "cap": None if cfg.test_cfg.nms_method == "none" else cfg.test_cfg.max_seg_num,
+        "fusion": cfg.test_cfg.ext_score_file and Path(cfg.test_cfg.ext_score_file).name,
+        "class_agnostic": dataset.agnostic and scores is None,
+        "skipped_videos": list(dataset.skipped),
+        "training_videos_scored": seen,
+        "precision": str(predictor.dtype).removeprefix("torch."),
+    }
+    steps = {key: grid.step_seconds for key, grid in zip(dataset.ids, dataset.grids, strict=True)}
+    return write_results(
+        folder, *videos.labelled(found, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
+    )
+
+
+def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:
+    """Refuse classes that the model cannot give, and count the videos that it was trained on."""
+    if checkpoint.classes is not None and not dataset.agnostic:
+        unknown = [name for name in used_classes(dataset.annotations) if name not in checkpoint.classes]
+        if unknown:
+            raise TadkitError(
+                f"{checkpoint.path}: it does not know the annotated classes {some(unknown)}; its own are "
+                f"{some(checkpoint.classes)}. Use the names that it was trained with."
+            )
+    if seen := sorted(set(checkpoint.videos) & set(dataset.ids)):
+        _log.warning("The score is too high: the model was trained on %d of these videos (%s).", len(seen), some(seen))
+    return len(seen)

@@ -1,0 +1,1 @@
+"""Training: the loop, one step, the optimiser and the run's folder."""

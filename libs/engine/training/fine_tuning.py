@@ -1,0 +1,41 @@
+"""Starting a new model from a trained one, possibly for other classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ...config import Config
+from ...config.identity import differences, model_settings
+from ...modeling.detectors import Detector, build_detector
+from ..checkpoints import Checkpoint
+
+
+@torch.no_grad()
+def start_from(detector: Detector[Any], cfg: Config, classes: Sequence[str], checkpoint: Checkpoint) -> None:
+    """Copy the checkpoint's EMA weights. A classifier's rows are copied by class name; new classes start afresh."""
+    wider = cfg.model_copy(update={"dataset": cfg.dataset.model_copy(update={"num_classes": len(classes) + 1})})
+    with torch.device("meta"):
+        other = build_detector(wider).state_dict()
+    old, new = checkpoint.weights(), detector.state_dict()
+    classifiers = {name for name, value in new.items() if value.shape != other[name].shape}
+    shapes = [{name: list(value.shape)[name in classifiers :] for name, value in each.items()} for each in (old, new)]
+    settings = []
+    if checkpoint.config is not None:
+        pair = [
+            model_settings(each) | {"dataset": {"extractor": each.dataset.extractor and each.dataset.extractor.model}}
+            for each in (checkpoint.config, cfg)
+        ]
+        settings = differences(*pair)
+    checkpoint.refuse(settings or differences(*shapes))
+
+    known = {name: row for row, name in enumerate(checkpoint.classes or ())}
+    for name, value in new.items():
+        if name not in classifiers:
+            value.copy_(old[name])
+            continue
+        first = len(value) - len(classes)  # a softmax head's first row is the background
+        value[:first] = old[name][:first]
+        for row, label in enumerate(classes):
+            if label in known:
+                value[first + row] = old[name][first + known[label]]

@@ -1,0 +1,56 @@
+"""Continuing a run from its checkpoint."""
+
+import logging
+from pathlib import Path
+
+from ...config import Config
+from ...config.identity import differences, training_settings
+from ...errors import TadkitError, some
+from ..checkpoints import Checkpoint, list_checkpoints, load_checkpoint
+from .run import is_run
+from .step import Stepper
+
+_log = logging.getLogger(__name__)
+
+
+def resume_point(path: Path | None) -> Checkpoint | None:
+    """None for a new run, and for one that stopped before its first checkpoint."""
+    if path is None or (path.is_dir() and is_run(path) and not list_checkpoints(path)):
+        return None
+    return load_checkpoint(path)
+
+
+def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) -> int:
+    """Put the checkpoint's state into `stepper`, and give the number of steps taken."""
+    checkpoint.check_fits(stepper.cfg, stepper.detector)
+    if checkpoint.classes not in (None, classes):
+        raise TadkitError(
+            f"{checkpoint.path}: its classes are not the data's. To fine-tune it, set train_cfg.init_from."
+        )
+    content, weights = checkpoint.content, (checkpoint.weights(ema=False), checkpoint.weights())
+    try:
+        stepper.optimizer.restore(*weights, content["optimizer"])
+        for name, value in content.get("carried", {}).items():
+            stepper.carried()[name].copy_(value)
+        extra = min(int(content.get("extra_steps", 0)), stepper.steps_per_epoch - 1)
+        return int(content["epoch"]) * stepper.steps_per_epoch + extra
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError):
+        raise TadkitError(
+            f"{checkpoint.path}: it holds no {stepper.cfg.opt.type} state to resume from. "
+            "Set the opt.type that it was trained with, or fine-tune it through train_cfg.init_from."
+        ) from None
+
+
+def check_unchanged(checkpoint: Checkpoint, cfg: Config, videos: tuple[str, ...], *, in_place: bool) -> None:
+    """A run's folder is the record of one experiment. With other settings or videos, it continues only in a new one."""
+    if checkpoint.config is None:
+        return
+    changed = differences(training_settings(checkpoint.config), training_settings(cfg))
+    changed += ["the training videos"] * (checkpoint.videos != videos)
+    if changed and in_place:
+        raise TadkitError(
+            f"{checkpoint.path}: this changed since it was saved: {some(changed)}. Resume with "
+            f"{checkpoint.path.with_name('config.yaml')} as the config, or add --output NAME to continue as a new run."
+        )
+    if changed:
+        _log.warning("Changed since the checkpoint: %s", some(changed))

@@ -1,0 +1,108 @@
+"""A run's folder: its name, its config and its checkpoints."""
+
+import itertools
+import pprint
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ...config import Config
+from ...config.loading import config_for
+from ...config.yaml_files import dump_yaml
+from ...errors import TadkitError
+from ...files import write_text
+from ..checkpoints import SUFFIX, list_checkpoints, save_checkpoint
+
+
+def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | None) -> Path:
+    """The folder to train in, made if it is new. Nothing that an earlier run wrote can be overwritten there."""
+    root = Path(cfg.output_folder)
+    if resume is not None:
+        earlier = resume if resume.is_dir() else resume.parent
+        wanted = root / f"{name}_{output}" if output else earlier
+        if is_run(earlier) and wanted.resolve() == earlier.resolve():
+            if resume.is_file() and list_checkpoints(earlier)[-1:] not in ([], [resume]):
+                raise TadkitError(
+                    f"{earlier}: continuing from {resume.name} would overwrite later checkpoints. "
+                    "Resume the folder itself, or add --output NAME to continue in a new one."
+                )
+            return earlier
+    stem = f"{name}_{output or datetime.now().strftime('%Y-%m-%d_%H-%M-%S')}"
+    for attempt in itertools.count(1):
+        folder = root / (stem if attempt == 1 else f"{stem}_{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            if not folder.is_dir():
+                raise TadkitError(f"{folder}: cannot be made ({error.strerror}). Set another output_folder.") from None
+            if not output:
+                continue
+            if not _is_unused(folder):
+                raise TadkitError(
+                    f"{folder}: this run exists. Continue it with --resume, or choose another --output."
+                ) from None
+        break
+    return folder
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / "config.txt").is_file() or _is_unused(folder)
+
+
+def _is_unused(folder: Path) -> bool:
+    return all(path.name.startswith(".") for path in folder.iterdir())
+
+
+class RunWriter:
+    """Writes checkpoints in the background, one at a time."""
+
+    def __init__(self, folder: Path, pool: ThreadPoolExecutor) -> None:
+        self.folder, self.pool = folder, pool
+        self.pending: Future[None] | None = None
+
+    def save(self, name: str, content: Mapping[str, Any]) -> None:
+        self.wait()
+        self.pending = self.pool.submit(self._save, self.folder / name, content)
+
+    def _save(self, path: Path, content: Mapping[str, Any]) -> None:
+        save_checkpoint(path, content)
+        for interrupted in set(self.folder.glob(f"epoch_*_step_*{SUFFIX}")) - {path}:
+            interrupted.unlink()
+
+    def check(self) -> None:
+        """Raise the error of a save that has failed."""
+        if self.pending is not None and self.pending.done():
+            self.wait()
+
+    def wait(self) -> None:
+        pending, self.pending = self.pending, None
+        if pending is not None:
+            pending.result()
+
+
+@contextmanager
+def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
+    """Lock the folder and record the config in it."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.") from None
+    except NotImplementedError:  # a cluster's file system may have no locks
+        pass
+    try:
+        for leftover in folder.glob(f".partial-*{Path(SUFFIX).suffix}"):  # of a save that was killed
+            leftover.unlink()
+        write_text(folder / "config.txt", pprint.pformat(cfg.model_dump(mode="json")) + "\n")
+        write_text(folder / "config.yaml", dump_yaml(config_for(folder, cfg), default_flow_style=None))
+        with ThreadPoolExecutor(1) as pool:
+            writer = RunWriter(folder, pool)
+            yield writer
+            writer.wait()
+    finally:
+        lock.release()

@@ -1,0 +1,39 @@
+"""The learning rate and the EMA's rate, as functions of the step (from 0)."""
+
+import math
+from typing import Any
+
+from ...config.schema import OptConfig, TrainConfig
+
+_FINAL_RATE = 1e-8
+
+
+def learning_rate(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
+    warmup = opt.warmup_epochs * steps_per_epoch if opt.warmup else 0
+    if step < warmup:
+        return opt.learning_rate * step / max(warmup - 1, 1)
+    if opt.schedule_type == "multistep":
+        passed = sum(epoch * steps_per_epoch <= step - warmup for epoch in opt.schedule_steps)
+        return opt.learning_rate * opt.schedule_gamma**passed
+    floor = _FINAL_RATE if opt.warmup else 0.0
+    return (
+        floor
+        + (opt.learning_rate - floor) * (1 + math.cos(math.pi * (step - warmup) / (opt.epochs * steps_per_epoch))) / 2
+    )
+
+
+def ema_rate(train: TrainConfig, step: int) -> float:
+    """The share of the new weights. Warming up, the average spans about the last tenth of the steps so far."""
+    return max(1 - train.ema_decay, 9 / (10 + step) if train.ema_warmup else 0)
+
+
+def scheduler_state(opt: OptConfig, step: int, steps_per_epoch: int) -> dict[str, Any]:
+    """The schedule as ActionFormer's checkpoints state it, where 'epochs' count steps."""
+    return {
+        "warmup_epochs": opt.warmup_epochs * steps_per_epoch,
+        "max_epochs": (opt.epochs + opt.warmup_epochs) * steps_per_epoch,
+        "warmup_start_lr": 0.0,
+        "eta_min": _FINAL_RATE,
+        "base_lrs": [opt.learning_rate] * 2,
+        "last_epoch": step,
+    }

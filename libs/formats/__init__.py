@@ -1,0 +1,1 @@
+"""Every file that a user gives or gets. No torch."""

@@ -1,0 +1,1 @@
+"""AFSD: the model, its losses and the edits of its contrastive loss."""

@@ -1,0 +1,1 @@
+"""TriDet: the model and its backbone."""

@@ -1,0 +1,67 @@
+"""NMS in C++ and CUDA, and the choice between them and the plain version."""
+
+import ctypes
+import functools
+import itertools
+import logging
+
+import torch
+from torch import Tensor
+
+from ...errors import cause
+from . import build, plain
+from .plain import Picks, Rule
+
+log = logging.getLogger(__name__)
+
+
+def select(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
+    """`plain.select` by the fastest means at hand. The picks are on the CPU unless the CUDA version made them."""
+    if bounds.is_cuda and (library := cuda_library(bounds.device)):
+        return run(library, bounds, scores, groups, offsets, rule)
+    bounds, scores, groups, offsets = bounds.cpu(), scores.cpu(), groups.cpu(), offsets.cpu()
+    if library := build.cpu_library():
+        return run(library, bounds, scores, groups, offsets, rule)
+    return plain.select(bounds.double(), scores.double(), groups, offsets, rule)
+
+
+def run(library: ctypes.CDLL, bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
+    bounds, scores = bounds.double().contiguous(), scores.double().contiguous()
+    picks = Picks.none(bounds, scores)
+    arguments = bounds, scores, groups, offsets, len(offsets) - 1, *rule, *picks
+    if bounds.is_cuda:
+        with torch.cuda.device(bounds.device):
+            build.call(library.nms, *arguments, torch.empty_like(scores), torch.cuda.current_stream().cuda_stream)
+    else:
+        build.call(library.nms, *arguments)
+    return picks
+
+
+def build_cuda(major: int, minor: int) -> ctypes.CDLL:
+    # Without fused multiply-adds, scores round as they do on the CPU.
+    return build.load(["nms.cu"], (f"-arch=sm_{major}{minor}", "--fmad=false"))
+
+
+@functools.cache
+def cuda_library(device: torch.device) -> ctypes.CDLL | None:
+    """The CUDA version, once it has matched the plain one on this device; otherwise None, after a notice."""
+    try:
+        library = build_cuda(*torch.cuda.get_device_capability(device))
+        verify(library, device)
+    except Exception as error:  # a missing or broken toolchain fails in many ways
+        log.info(f"NMS runs on the CPU, with the same results: its CUDA version is unusable ({cause(error)}).")
+        return None
+    return library
+
+
+def verify(library: ctypes.CDLL, device: torch.device) -> None:
+    """Raises AssertionError unless the library agrees with the plain version on a small problem."""
+    generator = torch.Generator().manual_seed(0)
+    starts, lengths, scores = torch.rand(3, 600, generator=generator, dtype=torch.float64)
+    bounds, groups = torch.stack([starts, starts + lengths / 4], 1), torch.arange(600) % 3
+    scores, offsets = scores.sort(descending=True).values, torch.tensor([0, 590, 600])
+    for soft, voting_threshold in itertools.product((True, False), (0.0, 0.7)):
+        rule = Rule(soft, 0.3, 0.01, 0.5, 20, voting_threshold)
+        expected = plain.select(bounds, scores, groups, offsets, rule)
+        found = run(library, bounds.to(device), scores.to(device), groups.to(device), offsets.to(device), rule)
+        torch.testing.assert_close(found, expected, check_device=False)

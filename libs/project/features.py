@@ -1,0 +1,176 @@
+"""For `tadkit init`: from a folder of videos or of features to the config keys that describe the features."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..config import Config
+from ..config.dataset import ExtractorConfig
+from ..config.identity import differences
+from ..datasets.features.naming import FPS_ENDING, discover_naming, stated_fps
+from ..datasets.features.store import FeatureStore
+from ..errors import TadkitError, some
+from ..formats.annotations.collector import Collector
+from ..structures import Annotations
+from ..video import extract_videos, find_videos, read_manifest, resolve_settings
+
+log = logging.getLogger(__name__)
+
+_OPTIONS = {"default_fps": "--fps", "feat_stride": "--stride", "num_frames": "--window"}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What the user says about the features. `stride` and `window` are in frames at `fps`."""
+
+    model: str | None = None
+    fps: float | None = None
+    stride: int | None = None
+    window: int | None = None
+
+    def as_keys(self) -> dict[str, Any]:
+        stated = {"default_fps": self.fps, "feat_stride": self.stride, "num_frames": self.window}
+        return {key: value for key, value in stated.items() if value is not None}
+
+
+def match_videos(found: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
+    """The files of the annotated videos. Their ids are respelt to match the files."""
+    files = {path.stem: path for path in find_videos(paths)}
+    found.respell(files)
+    if (missing := [key for key in found.ids if key not in files]) and (not skip_missing or missing == found.ids):
+        raise TadkitError(
+            f"{paths[0]}: lacks {len(missing)} of the annotated videos: {some(missing, 10)}. It holds "
+            f"{some(list(files), 3)}. Add them, correct their names, or pass --skip-missing."
+        )
+    if unused := sorted(set(files) - set(found.ids)):
+        log.info(f"Not annotated, so left out: {some(unused)}. A row with only its name marks a video without events.")
+    return [files[key] for key in found.ids if key in files]
+
+
+def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config | None, skip_missing: bool) -> None:
+    """`tuned` is the config of the checkpoint to fine-tune, whose extractor is then the only right one."""
+    stated = {key: value for key, value in vars(sampling).items() if value is not None}
+    if tuned is None:
+        settings = resolve_settings(**stated)
+    elif tuned.dataset.extractor is None:
+        raise TadkitError(
+            "The checkpoint's features were not made by `tadkit extract`. Make them alike; use --features."
+        )
+    else:
+        settings = resolve_settings(**tuned.dataset.extractor.model_dump() | stated)
+        _agree(tuned.dataset.extractor.model_dump(), settings.model_dump(), "the checkpoint", "the options")
+    failures = extract_videos(videos, folder, settings).failures
+    if failures and (not skip_missing or len(failures) == len(videos)):
+        raise TadkitError(f"no features for {some(list(failures))}. Mend these and run again, or pass --skip-missing.")
+
+
+def file_keys(found: Collector, folders: Sequence[Path]) -> dict[str, Any]:
+    """`feat_folder`, `file_prefix`, `file_ext` and `input_dim`. The videos' ids are respelt to match the files."""
+    if absent := [folder for folder in folders if not folder.exists()]:
+        raise TadkitError(f"{absent[0]}: no such folder of features. Check the path.")
+    naming = discover_naming(folders[0], found.ids)
+    found.respell(naming.ids)
+    store = FeatureStore(list(map(str, folders)), naming.prefix, naming.extensions)
+    keys = {
+        "feat_folder": [str(folder.resolve()) for folder in folders],
+        "file_prefix": naming.prefix,
+        "file_ext": naming.extensions if folders[0].is_dir() else None,
+        "input_dim": _width(store, [key for key in found.ids if not store.missing(key)] or found.ids),
+    }
+    return {
+        key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in keys.items() if value
+    }
+
+
+def _width(store: FeatureStore, ids: list[str]) -> int:
+    """The most common one, so that one damaged or transposed file is named as the odd one out."""
+    opened = []
+    for key in ids[:: len(ids) // 64 + 1]:
+        with suppress(TadkitError):
+            opened.append(store.open(key))
+    if not opened:
+        store.open(ids[0])  # raises, with the cause
+    first, *others = (parts[0] for parts in opened)
+    odd = [part for part in others if part.shape != first.shape]
+    if odd and all(part.shape[0] == first.shape[0] for part in odd):
+        raise TadkitError(
+            f"{first.name} has the shape {first.shape} and {odd[0].name} has {odd[0].shape}. If that is (channels, "
+            "rows), transpose the files to (rows, channels). Otherwise make them all with one extractor."
+        )
+    return Counter(sum(part.shape[1] for part in parts) for parts in opened).most_common(1)[0][0]
+
+
+def absent_videos(store: FeatureStore, ids: Sequence[str], skip_missing: bool) -> set[str]:
+    absent = [key for key in ids if store.missing(key)]
+    if absent and not skip_missing:
+        raise TadkitError(
+            f"{store.missing(absent[0])[0]}: not found. {len(absent)} of {len(ids)} videos lack features: "
+            f"{some(absent, 10)}. Add them, correct their names, or pass --skip-missing."
+        )
+    return set(absent)
+
+
+def stated_rates(store: FeatureStore, ids: Iterable[str]) -> dict[str, float]:
+    """The frame rates that are stored beside these videos' features."""
+    return {key: fps for key in ids if (fps := stated_fps(Path(store.folders[0]), store.prefix + key))}
+
+
+def grid_keys(
+    annotations: Annotations,
+    folders: Sequence[Path],
+    sampling: Sampling,
+    tuned: Config | None,
+    rates: Mapping[str, float],
+) -> dict[str, Any]:
+    """The time grid, never guessed: from the manifest, the options, the checkpoint and `rates`, which must agree.
+
+    `annotations` has the videos that have features, and `rates` the `stated_rates`, which are their `fps` too.
+    """
+    keys = sampling.as_keys()
+    if manifest := read_manifest(folders[0]):
+        made = _extractor_keys(manifest.extractor)
+        _agree(made, keys, str(folders[0]), "the options")
+        keys = made if len(folders) == 1 else {key: made[key] for key in _OPTIONS}
+    if tuned is not None:
+        trained = tuned.dataset.model_dump(include={*_OPTIONS, "extractor"}, exclude_none=True)
+        _agree(trained, keys, "the checkpoint", str(folders[0]))
+        keys = trained | keys
+    needed = set(_OPTIONS)
+    if keys.get("feat_stride", 1) <= 0:
+        needed = set()
+    elif fps := keys.get("default_fps"):
+        if odd := [key for key, rate in rates.items() if not math.isclose(rate, fps, rel_tol=1e-5)]:
+            raise TadkitError(
+                f"{folders[0]}: the {FPS_ENDING} file of '{odd[0]}' says {rates[odd[0]]:g} frames a second, not "
+                f"{fps:g}. {'Leave out --fps, or extract' if tuned is None else 'Extract'} the features at {fps:g}."
+            )
+    elif len(rates) == len(annotations.videos) and len(set(rates.values())) == 1:
+        keys["default_fps"] = next(iter(rates.values()))
+        log.info(f"Taking {keys['default_fps']:g} frames a second from the {FPS_ENDING} files.")
+    elif all(video.fps for video in annotations.videos.values()):
+        log.info(f"Taking each video's fps from {f'its {FPS_ENDING} file' if rates else annotations.path}.")
+        needed.remove("default_fps")
+    if lacking := [option for key, option in _OPTIONS.items() if key in needed and key not in keys]:
+        raise TadkitError(
+            f"{folders[0]}: the files do not say where their rows lie in time. Add {', '.join(lacking)}: row i covers "
+            "WINDOW frames from frame i * STRIDE on, at FPS frames a second."
+        )
+    return keys
+
+
+def _extractor_keys(made: ExtractorConfig) -> dict[str, Any]:
+    grid = {"default_fps": made.fps, "feat_stride": made.stride, "num_frames": made.window}
+    return grid | {"extractor": made.model_dump()}
+
+
+def _agree(first: dict[str, Any], second: dict[str, Any], first_name: str, second_name: str) -> None:
+    shared = [key for key in first if key in second]
+    if lines := differences({key: first[key] for key in shared}, {key: second[key] for key in shared}):
+        raise TadkitError(
+            f"The feature settings differ, {first_name} -> {second_name}: {'; '.join(lines)}. Use the same settings."
+        )

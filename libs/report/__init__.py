@@ -1,0 +1,99 @@
+"""From run folders to a report. Torch is imported only to draw a video's boundary measures."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import load_config, read_yaml
+from ..datasets import read_annotations
+from ..errors import TadkitError, some, suggest
+from ..evaluation import read_detections, read_results
+from ..evaluation.results import ANNOTATIONS, DETECTIONS, METRICS
+from ..files import atomic_path, write_text
+from .bma_figure import Measures, transport_figure
+from .page import render_page
+from .runs import MAX_RUNS, Run, Scores, read_history
+
+log = logging.getLogger(__name__)
+
+CONFIG, HISTORY = "config.yaml", "history.json"
+
+
+def write_report(
+    folders: Sequence[str | Path],
+    out: str | Path = "report.html",
+    *,
+    video: str | None = None,
+    names: Sequence[str] | None = None,
+    title: str | None = None,
+) -> list[Path]:
+    """Writes the page and, for a `video`, its figure as PNG and PDF beside it. Gives the files' paths."""
+    out, paths = Path(out), [Path(folder) for folder in folders]
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise TadkitError(f"{out}: a report is one HTML file. Give a name that ends with .html.")
+    if not 0 < len(paths) <= MAX_RUNS:
+        raise TadkitError(f"A report holds 1 to {MAX_RUNS} runs, not {len(paths)}. For more, use `tadkit study`.")
+    if names is not None and len(names) != len(paths):
+        raise TadkitError(f"There are {len(paths)} runs and {len(names)} names. Give one name for each run.")
+    runs = [_read_run(path, name, n) for n, (path, name) in enumerate(zip(paths, names or _names(paths), strict=True))]
+
+    figure = {} if video is None else transport_figure(video, runs, _measures(paths, runs, video))
+    heading = title or (" vs ".join(run.name for run in runs) if len(runs) <= 3 else f"{len(runs)} runs")
+    write_text(out, render_page(runs, heading, video, figure))
+    written, stem = [out], re.sub(r"[^\w.-]", "_", video or "")[:50]
+    for kind, content in figure.items():
+        written.append(out.with_name(f"{out.stem}_{stem}.{kind}"))
+        with atomic_path(written[-1]) as partial:
+            partial.write_bytes(content)
+    return written
+
+
+def _names(folders: Sequence[Path]) -> list[str]:
+    """The folders' names, with as many parents as it takes to tell them apart."""
+    parts, depth = [Path(os.path.abspath(folder)).parts for folder in folders], 1
+    while len({each[-depth:] for each in parts}) < len(set(parts)):
+        depth += 1
+    return [str(Path(*each[-depth:])) for each in parts]
+
+
+def _read_run(folder: Path, name: str, number: int) -> Run:
+    if not folder.is_dir():
+        raise TadkitError(f"{folder}: no such folder. Give one that `train`, `eval` or `score --out` wrote.")
+    history = read_history(folder / HISTORY) if (folder / HISTORY).exists() else None
+    settings = read_yaml(folder / CONFIG) if (folder / CONFIG).exists() else None
+    if (folder / METRICS).exists():
+        results, truth = read_results(folder), read_annotations(folder / ANNOTATIONS)
+        return Run(name, number, Scores(results, read_detections(folder / DETECTIONS), truth), history, settings)
+    if history is None:
+        inside = sorted({file.parent.name for kind in (METRICS, HISTORY) for file in folder.glob(f"*/{kind}")})
+        remedy = (
+            f"Give the runs in it: {some(inside)}." if inside else "Run `tadkit eval` or `tadkit score --out` first."
+        )
+        raise TadkitError(f"{folder}: it has neither {METRICS} nor {HISTORY}. {remedy}")
+    log.warning(f"{folder}: it has no {METRICS}, so only its training is shown. Run `tadkit eval` on it.")
+    return Run(name, number, None, history, settings)
+
+
+def _measures(folders: Sequence[Path], runs: Sequence[Run], video: str) -> dict[int, Measures]:
+    known = list(dict.fromkeys(key for run in runs if run.scores for key in run.scores.truth.videos))
+    if video not in known:
+        remedy = suggest(video, known) or (f" Choose from {some(known)}." if known else " Run `tadkit eval` first.")
+        raise TadkitError(f"No run was scored on the video '{video}'.{remedy}")
+    measures = {}
+    for folder, run in zip(folders, runs, strict=True):
+        if not run.scores or video not in run.scores.truth.videos:
+            continue
+        # The checkpoint that gave the detections, which need not be the last one.
+        checkpoint = folder / Path(str(run.scores.results.protocol.get("checkpoint"))).name
+        if run.settings is None or not checkpoint.is_file():
+            log.warning(f"{folder}: it lacks {CONFIG} or the checkpoint, so the figure shows its segments alone.")
+        elif not len(run.scores.truth.videos[video].segments):
+            raise TadkitError(f"'{video}' has no annotated action, so there is no boundary to align. Choose another.")
+        else:
+            from .bma_measures import measure_video
+
+            cfg = load_config(folder / CONFIG)
+            measures[run.number] = measure_video(cfg, checkpoint, run.scores.truth.videos[video])
+    return measures

@@ -1,0 +1,194 @@
+"""Tables with one column for each run."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from ..evaluation.schema import Results
+from ..evaluation.summaries import KIND_NAMES, group_name, protocol_entries
+from ..formats.text_tables import Table
+from .runs import Run, scored
+
+Values = Mapping[str, float | None]
+_SAME_TASK = ("videos", "instances", "classes", "class_agnostic")
+_SAME_PROTOCOL = (*_SAME_TASK, "cap", "fusion", "skipped_videos")
+
+
+class Cell(NamedTuple):
+    text: str
+    change: str = ""  # from the first run
+    verdict: str = ""  # "better" or "worse"
+    share: float = 0  # of the table's largest value in its unit, for the bar
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    heading: str  # of the first column
+    runs: Sequence[Run]
+    rows: dict[str, list[Cell]]
+    note: str = ""
+
+    def cell(self, row: str, run: Run) -> Cell:
+        return self.rows[row][[each.number for each in self.runs].index(run.number)]
+
+    def table(self) -> Table:
+        rows = [[name, *(cell.text for cell in cells)] for name, cells in self.rows.items()]
+        return Table(self.title, [self.heading, *(run.name for run in self.runs)], rows, self.note)
+
+
+def comparisons(runs: list[Run]) -> dict[str, Comparison]:
+    """By short name. Empty if no run has been scored."""
+    columns, results = [run for run, _ in scored(runs)], [scores.results for _, scores in scored(runs)]
+    if not results:
+        return {}
+    comparable = [_task(each) == _task(results[0]) for each in results]
+
+    def compare(
+        title: str,
+        heading: str,
+        read: Callable[[Results], Values],
+        note: str,
+        scale: int = 100,
+        better: int = 1,
+        unit: Callable[[str], str] = lambda name: "%",
+    ) -> Comparison:
+        values = [read(each) for each in results]
+        largest: dict[str, float] = {}
+        for name, value in (entry for column in values for entry in column.items()):
+            largest[unit(name)] = max(largest.get(unit(name), 1e-12), abs(value or 0))
+        rows: dict[str, list[Cell]] = {}
+        for name in dict.fromkeys(name for column in values for name, value in column.items() if value is not None):
+            rows[name] = cells = []
+            for n, column in enumerate(values):
+                value, base = column.get(name), values[0].get(name)
+                if value is None:
+                    cells.append(Cell("-"))
+                    continue
+                cell = Cell(f"{scale * value:.2f}", share=abs(value) / largest[unit(name)])
+                if n and base is not None and comparable[n]:
+                    change = round(scale * (value - base), 2) + 0.0  # adding 0 turns -0 into 0
+                    verdict = "better" if change * better > 0 else "worse" if change * better < 0 else ""
+                    cell = cell._replace(change=f"{change:+.2f}", verdict=verdict)
+                cells.append(cell)
+        return Comparison(title, heading, columns, rows, note)
+
+    return {
+        "scores": compare("mAP (%)", "tIoU", _scores, ""),
+        "recall": compare("Recall (%)", "Measure", _recall, "Recall@kx is averaged over classes and thresholds."),
+        "boundaries": compare(
+            "Mean boundary error",
+            "Boundary",
+            _boundaries,
+            "Each instance is compared with the detection of its class that overlaps it most.",
+            scale=1,
+            better=-1,
+            unit=lambda name: name.partition(", ")[2],
+        ),
+        "groups": compare(
+            "Average mAP (%) by length and density",
+            "Group",
+            _groups,
+            "Thirds of the instances by length, and halves of the videos by boundaries a minute.",
+        ),
+        "false_positives": compare(
+            "Average mAP (%) gained by removing each kind",
+            "False positive",
+            lambda each: {KIND_NAMES[kind]: errors.average_gain for kind, errors in each.false_positives.items()},
+            "Kinds as in Alwassel et al., ECCV 2018.",
+            better=0,
+        ),
+        "classes": compare(
+            "Average AP (%) of each class",
+            "Class",
+            lambda each: {name: scores.average_AP for name, scores in each.per_class.items()},
+            "",
+        ),
+    }
+
+
+def protocols(runs: list[Run]) -> Comparison:
+    entries = {run.number: dict(protocol_entries(scores.results)) for run, scores in scored(runs)}
+    return _texts("Protocol", [run for run, _ in scored(runs)], list(entries.values()), only_differences=False)
+
+
+def settings(runs: list[Run]) -> Comparison:
+    known = [run for run in runs if run.settings]
+    flat = [dict(_flatten(run.settings or {})) for run in known]
+    return _texts("Settings that differ", known, flat, only_differences=True)
+
+
+def protocol_differences(runs: list[Run]) -> list[str]:
+    """What, apart from the detector, makes the runs' scores differ."""
+    results = [scores.results for _, scores in scored(runs)]
+    facts = [
+        {"tIoU thresholds": each.tiou, **{key: each.protocol.get(key, ...) for key in _SAME_PROTOCOL}}
+        for each in results
+    ]
+    names = ["tIoU thresholds", *_SAME_PROTOCOL]
+    return [
+        name.replace("_", " ")
+        for name in names
+        if len({str(each[name]) for each in facts if each[name] is not ...}) > 1
+    ]
+
+
+def _task(results: Results) -> tuple[Any, ...]:
+    return results.tiou, set(results.per_class), [results.protocol.get(key) or None for key in _SAME_TASK]
+
+
+def _texts(title: str, runs: list[Run], columns: list[dict[str, str]], *, only_differences: bool) -> Comparison:
+    rows = {key: [Cell(column.get(key, "-")) for column in columns] for each in columns for key in each}
+    return Comparison(
+        title, "Key", runs, {k: row for k, row in rows.items() if not only_differences or len(set(row)) > 1}
+    )
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif key != "output_folder":
+            yield prefix + key, _setting(value)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_setting, value))}]"
+    if isinstance(value, str) and PurePath(value).is_absolute():  # a page is passed on: keep home folders out of it
+        return "/".join(("…", *PurePath(value).parts[1:][-2:]))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _scores(results: Results) -> Values:
+    return {
+        **{f"{t:g}": value for t, value in zip(results.tiou, results.mAP, strict=True)},
+        "Average": results.average_mAP,
+    }
+
+
+def _recall(results: Results) -> Values:
+    return {
+        "Recall@1x": fmean(results.recall_1x),
+        "Recall@5x": fmean(results.recall_5x),
+        "Overlapped by own class": results.boundary_errors.matched,
+    }
+
+
+def _boundaries(results: Results) -> Values:
+    units = {"seconds": results.boundary_errors.seconds, "steps": results.boundary_errors.steps}
+    return {
+        f"{side}, {unit}": getattr(errors, key)
+        for unit, errors in units.items()
+        if errors
+        for side, key in (("Start", "E_s"), ("End", "E_e"), ("Both", "E_b"))
+    }
+
+
+def _groups(results: Results) -> Values:
+    parts = ((results.by_length, "s"), (results.by_density, "a minute"))
+    return {
+        group_name(name, group, unit): group.average_mAP for groups, unit in parts for name, group in groups.items()
+    }

@@ -1,0 +1,110 @@
+"""The work that a study hands to a worker process. Torch is imported when a job starts."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from ..config import Config
+from ..errors import TadkitError
+from ..files import atomic_path, check_writable, write_text
+from .identity import Fingerprints
+from .measurements import Efficiency
+from .plan import Run
+from .workers import Busy
+
+
+@dataclass(frozen=True)
+class Training:
+    """Train one set of weights, unless that is done, and score it with the `test_cfg` of each of `runs`."""
+
+    runs: Sequence[Run]
+    log: Path
+
+    def __str__(self) -> str:
+        variants = dict.fromkeys(run.trial.variant for run in self.runs[1:])
+        return str(self.runs[0].trial) + (f" (also for {', '.join(variants)})" if variants else "")
+
+    def __call__(self, device: str) -> None:
+        place = self.runs[0].training
+        with _locked(place.folder):
+            place.claim()
+            for run in self.runs:
+                if not run.scored:  # another study may have done it since this one began
+                    cfg = run.trial.cfg.model_copy(
+                        update={"devices": [device], "output_folder": str(place.folder.parent)}
+                    )
+                    _score(run, cfg, _train(run, cfg))
+
+
+@dataclass(frozen=True)
+class Measuring:
+    run: Run
+    log: Path
+
+    def __str__(self) -> str:
+        return f"efficiency of {self.run.trial}"
+
+    def __call__(self, device: str) -> Efficiency:
+        from .efficiency import measure
+
+        return measure(self.run.trial.cfg.model_copy(update={"devices": [device]}))
+
+
+def _train(run: Run, cfg: Config) -> Path:
+    from ..engine.checkpoints import checkpoint_name, list_checkpoints
+    from ..engine.training.trainer import train
+
+    folder = run.training.folder
+    last = folder / checkpoint_name(cfg.opt.total_epochs)
+    try:
+        if not last.exists():
+            _check_files(run)
+            name, _, key = folder.name.partition("_")
+            train(cfg, name, output=key, resume=folder)
+    finally:
+        for earlier in list_checkpoints(folder)[:-1]:
+            earlier.unlink()
+    return last
+
+
+def _score(run: Run, cfg: Config, checkpoint: Path) -> None:
+    """The folder of scores also gets what `eval` and `report` look for in a run's folder."""
+    from ..engine.scoring import evaluate_run
+
+    folder = run.scoring.folder
+    _check_files(run)
+    run.scoring.claim()
+    settings = yaml.safe_dump(cfg.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True)
+    write_text(folder / "config.yaml", settings)
+    with atomic_path(folder / "history.json") as partial:
+        shutil.copyfile(checkpoint.with_name("history.json"), partial)
+    with suppress(OSError):  # it is there already, or the file system has no links
+        (folder / checkpoint.name).symlink_to(Path("..", checkpoint.name))
+    evaluate_run(cfg, checkpoint, out=folder)
+
+
+def _check_files(run: Run) -> None:
+    files, cfg = Fingerprints(), run.trial.cfg
+    if (files.training(cfg), files.scoring(cfg)) != (run.training.settings["files"], run.scoring.settings["files"]):
+        raise TadkitError(f"the data of {run.trial.dataset} has changed since the study began. Run the study again.")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    check_writable(folder)
+    lock = FileLock(folder / ".study.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise Busy from None
+    except NotImplementedError:  # a cluster's file system may have no locks
+        pass
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,227 @@
+"""A study file, and the config of each run that it asks for. docs/studies.md explains the keys."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from ..config.loading import SHIPPED, find_config, load_config, validate
+from ..config.schema import Config, Names
+from ..config.section import Section, require
+from ..config.yaml_files import read_yaml
+from ..errors import TadkitError, some, suggest
+
+MAX_RUNS = 10_000
+_OWN_KEYS = {"init_rand_seed": "seeds", "devices": "--devices", "output_folder": "--out"}
+# These keys under `dataset` say how a detector is trained. The others say what the data is.
+_RECIPE_KEYS = {"max_seq_len", "trunc_thresh", "crop_ratio", "downsample_rate", "force_upsampling"}
+
+
+def dotted(values: Any) -> Any:
+    """Overrides with nested sections written out as dotted keys, so that a later one replaces an earlier one."""
+    if not isinstance(values, Mapping):
+        return {} if values is None else values
+    flat = {}
+    for key, value in values.items():
+        inner = {f"{key}.{k}": v for k, v in dotted(value).items()} if isinstance(value, Mapping) else {str(key): value}
+        flat.update(inner)
+    return flat
+
+
+Overrides = Annotated[dict[str, Any], BeforeValidator(dotted)]
+
+
+class Changes(Section):
+    """A config's name, or a mapping in which every key that is no field here overrides a config key."""
+
+    config: str | None = None
+    set: Overrides = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_overrides(cls, values: Any) -> Any:
+        if isinstance(values, str):
+            return {"config": values}
+        if not isinstance(values, dict) or not isinstance(listed := dotted(values.get("set")), dict):
+            return values
+        own = {key: value for key, value in values.items() if key in cls.model_fields}
+        overrides = listed | dotted({key: value for key, value in values.items() if key not in own})
+        known = [*cls.model_fields, *Config.model_fields]
+        for first in (key.partition(".")[0] for key in overrides):
+            require(first in Config.model_fields, f"unknown key '{first}'.{suggest(first, known) or cls._advice()}")
+        return {**own, "set": overrides}
+
+    @classmethod
+    def _advice(cls) -> str:
+        return f" Give {', '.join(cls.model_fields)} or a config's key in full, such as opt.epochs."
+
+
+class Variant(Changes):
+    baseline: str | None = None
+    datasets: dict[str, Changes] = Field(default={})  # further changes on single data sets
+
+
+class StudyFile(Section):
+    title: str = ""
+    note: str = ""
+    config: str | None = None  # short for one data set
+    datasets: dict[str, Changes] = Field(default={})
+    set: Overrides = Field(default={})
+    variants: dict[str, Variant] = Field(default={"base": Variant()}, min_length=1)
+    baseline: str | None = None  # None: the first variant
+    seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field(default=[1, 2, 3], min_length=1)
+    columns: Names = Field(default=["mAP"], min_length=1)
+
+    @field_validator("datasets", "variants", "baseline", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any) -> Any:
+        require(
+            not any(isinstance(name, bool) for name in (value if isinstance(value, dict) else [value])),
+            "YAML reads on, off, yes and no as true or false. Put such a name in quotes.",
+        )
+        return value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(not (self.config and self.datasets), "config is short for one data set. Give it or datasets, not both.")
+        require(len(set(self.seeds)) == len(self.seeds), "a seed is repeated. List each once.")
+        for name, data in self.datasets.items():
+            require(data.config is not None, f"datasets.{name}: this needs a config. Add `config: FILE`.")
+        for name in filter(None, [self.baseline, *(variant.baseline for variant in self.variants.values())]):
+            require(name in self.variants, f"the baseline '{name}' is not a variant.{_choose(name, self.variants)}")
+        for name, variant in self.variants.items():
+            for key in variant.datasets:
+                require(
+                    key in self.datasets,
+                    f"variants.{name}.datasets: '{key}' is not under datasets.{_choose(key, self.datasets)}",
+                )
+        return self
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One variant on one data set with one seed."""
+
+    dataset: str
+    variant: str
+    seed: int
+    cfg: Config
+
+    def __str__(self) -> str:
+        return f"{self.variant} on {self.dataset}, seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    path: Path
+    title: str
+    note: str
+    columns: Sequence[str]
+    baselines: Mapping[str, str | None]  # of every variant, in the file's order
+    trials: Sequence[Trial]  # by seed, data set and variant, so that pairs are complete early
+    overrides: Mapping[str, Any]  # from the command line
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(trial.dataset for trial in self.trials))
+
+    def with_baselines(self, names: Sequence[str]) -> set[str]:
+        """These variants, and those that they are compared with."""
+        for name in names:
+            if name not in self.baselines:
+                raise TadkitError(f"{self.path}: it has no variant '{name}'.{_choose(name, self.baselines)}")
+        return {*names, *filter(None, (self.baselines[name] for name in names))}
+
+
+def load_study(
+    path: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    data: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+) -> Study:
+    """Read a study file, or a shipped study by its name, and check the config of every run.
+
+    `overrides` apply to all runs. `data` replaces the study's data sets: each item is the name of one of them, or
+    `[NAME=]CONFIG`.
+    """
+    path, overrides = _find_study(path), dotted(overrides)
+    file = validate(StudyFile, read_yaml(path) | ({"seeds": list(seeds)} if seeds else {}), path)
+    datasets = _datasets(file, path, data)
+    if (count := len(datasets) * len(file.variants) * len(file.seeds)) > MAX_RUNS:
+        raise TadkitError(f"{path}: it asks for {count} runs, and the limit is {MAX_RUNS}. Split the study.")
+    configs = {}
+    for dataset, (config, own) in datasets.items():
+        for name, variant in file.variants.items():
+            special = variant.datasets.get(dataset, Changes())
+            recipe = special.config or variant.config
+            changes = file.set | own | variant.set | special.set | overrides
+            try:
+                configs[dataset, name] = _resolve(config, _locate(recipe, path) if recipe else None, changes)
+            except TadkitError as error:
+                raise TadkitError(f"{path}: {name} on {dataset}: {error}") from None
+    trials = [
+        Trial(dataset, variant, seed, cfg.model_copy(update={"init_rand_seed": seed}))
+        for seed in file.seeds
+        for (dataset, variant), cfg in configs.items()
+    ]
+    wanted = {name: each.baseline or file.baseline or next(iter(file.variants)) for name, each in file.variants.items()}
+    baselines = {name: None if baseline == name else baseline for name, baseline in wanted.items()}
+    columns = list(dict.fromkeys(file.columns))
+    return Study(path.stem, path, file.title or path.stem, file.note, columns, baselines, trials, overrides)
+
+
+def _find_study(name: str | Path) -> Path:
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("studies/*.yaml"))}
+    if os.path.isfile(name):
+        return Path(name)
+    if path := shipped.get(str(name).removeprefix("studies/").removesuffix(".yaml")):
+        return path
+    raise TadkitError(f"{name}: no such study file. Check the path, or name a shipped study: {', '.join(shipped)}.")
+
+
+def _datasets(file: StudyFile, path: Path, data: Sequence[str]) -> dict[str, tuple[Path, dict[str, Any]]]:
+    """The config file and the overrides of each data set."""
+    listed = {Path(file.config).stem: Changes(config=file.config)} if file.config else file.datasets
+    chosen: dict[str, tuple[Path, dict[str, Any]]] = {}
+    for item in data or listed:
+        if item in listed:
+            name, found = item, (_locate(str(listed[item].config), path), listed[item].set)
+        elif not os.path.isfile(item) and (named := re.fullmatch(r"([^=]+)=(.+)", item)):
+            name, found = named[1], (find_config(named[2]), {})
+        else:
+            name, found = Path(item).stem, (find_config(item), {})
+        if name in chosen:
+            raise TadkitError(f"--data: two data sets are called '{name}'. Name them, as in --data NAME={item}.")
+        chosen[name] = found
+    if not chosen:
+        raise TadkitError(f"{path}: it names no data. Add `config:` or `datasets:`, or give --data CONFIG.")
+    return chosen
+
+
+def _locate(name: str, study: Path) -> Path:
+    """Beside the study, else in the working directory, else among the shipped configs."""
+    beside = os.path.isfile(study.parent / name) or not os.path.isfile(name)
+    return find_config(name, study.parent if beside else Path())
+
+
+def _resolve(data: Path, recipe: Path | None, changes: dict[str, Any]) -> Config:
+    for key, instead in _OWN_KEYS.items():
+        if key in changes:
+            raise TadkitError(f"a study sets {key} itself. Use {instead} instead.")
+    if recipe is None:
+        return load_config(data, changes)
+    # The changes may complete the data's config, but those to the model are meant for the recipe.
+    about_data = ("dataset", "dataset_name", "train_split", "val_split")
+    cfg = load_config(data, {key: value for key, value in changes.items() if key.partition(".")[0] in about_data})
+    described = cfg.model_dump(mode="json", include=set(about_data), exclude={"dataset": _RECIPE_KEYS})
+    return load_config(recipe, dotted(described) | {"test_cfg.ext_score_file": cfg.test_cfg.ext_score_file} | changes)
+
+
+def _choose(name: str, choices: Mapping[str, Any]) -> str:
+    return suggest(name, choices) or (f" Choose from {some(list(choices), 10)}." if choices else " Add it there.")

@@ -1,0 +1,195 @@
+"""Filling a folder with the features of many videos, so that the work can stop and resume."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..config.dataset import ExtractorConfig
+from ..errors import TadkitError
+from ..files import atomic_path
+from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
+from .extractor import Extractor, Reading
+from .presets import DEFAULT_MODEL, PRESETS, describe
+from .sources import BadVideo, find_videos
+
+log = logging.getLogger(__name__)
+
+# The manifest is rewritten whole. Waiting this many times as long as the last save took keeps the total cost linear.
+WORK_PER_SAVE = 100
+
+
+@dataclass
+class Extraction:
+    """What became of the videos that were asked for, by id."""
+
+    videos: dict[str, VideoRecord] = field(default_factory=dict)  # all that have features now
+    skipped: list[str] = field(default_factory=list)  # those of them that had features already
+    failures: dict[str, str] = field(default_factory=dict)  # messages
+    width: int = 0  # 0 if no video has features
+
+
+def extract_videos(paths: Iterable[str | Path], out: Path, settings: ExtractorConfig) -> Extraction:
+    """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out."""
+    videos, result = find_videos(paths), Extraction()
+    with _locked(out):
+        manifest = _existing_manifest(out, settings)
+        pending = []
+        for path in videos:
+            with _noting_failure(path, result):
+                if manifest and (record := _finished(path, out, manifest)):
+                    result.videos[path.stem] = manifest.videos[path.stem] = record
+                    result.skipped.append(path.stem)
+                else:
+                    pending.append(path)
+        if pending:
+            extractor = Extractor(settings)
+            manifest = manifest or Manifest(extractor=settings, width=extractor.width, videos={})
+            if manifest.width != extractor.width:
+                cause = f"its features have width {manifest.width}, but {settings.model} now gives {extractor.width}"
+                raise TadkitError(f"{out}: {cause}. Choose another folder.")
+            _extract(pending, out, extractor, manifest, result)
+        elif manifest:
+            manifest.save(out)  # videos may have moved
+    result.width = manifest.width if manifest and result.videos else 0
+    return result
+
+
+def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manifest, result: Extraction) -> None:
+    settings = extractor.settings
+    log.info("Extracting on %s with %s", extractor.device.type.upper(), describe(settings))
+    if extractor.device.type == "cpu" and settings.model == PRESETS[DEFAULT_MODEL].model:
+        log.info("Without a GPU, --model resnet18 is much faster.")
+    manifest.save(out)
+    next_save = 0.0
+    try:
+        with (
+            closing(_read_ahead(extractor, paths)) as readings,
+            tqdm(unit=" s of video", disable=None, unit_scale=True) as bar,
+        ):
+            for number, (path, reading) in enumerate(zip(paths, readings, strict=True), 1):
+                bar.set_description(f"{number}/{len(paths)} {path.name}", refresh=False)
+                with _noting_failure(path, result):
+                    source: dict[str, Any] = _identify(path) | {"sha256": _hash(path)}
+                    rows = _save(out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, settings))
+                    record = VideoRecord(duration=round(reading.sampler.duration, 6), rows=rows, **source)
+                    result.videos[path.stem] = manifest.videos[path.stem] = record
+                if (start := time.monotonic()) >= next_save:
+                    manifest.save(out)
+                    next_save = start + WORK_PER_SAVE * (time.monotonic() - start)
+    finally:
+        manifest.save(out)
+
+
+def _read_ahead(extractor: Extractor, paths: list[Path]) -> Generator[Reading, None, None]:
+    """Each video starts to decode while the model is still at work on the one before."""
+    readings = [extractor.read(paths[0])]
+    try:
+        for number in range(1, len(paths) + 1):
+            readings += map(extractor.read, paths[number : number + 1])
+            yield readings[0]
+            readings.pop(0).close()
+    finally:
+        for reading in readings:
+            reading.close()
+
+
+def _counted(blocks: Iterator[np.ndarray], bar: tqdm, settings: ExtractorConfig) -> Iterator[np.ndarray]:
+    for block in blocks:
+        bar.update(len(block) * settings.stride / settings.fps)
+        yield block
+
+
+def _save(path: Path, blocks: Iterator[np.ndarray]) -> int:
+    """Stream blocks of rows into a .npy file. NumPy pads its header so that the row count can grow in place."""
+    rows = 0
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        for block in blocks:
+            rows += len(block)
+            file.seek(0)
+            header = {"descr": block.dtype.str, "fortran_order": False, "shape": (rows, block.shape[1])}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, 2)
+            file.write(block.tobytes())
+    return rows
+
+
+def _existing_manifest(out: Path, settings: ExtractorConfig) -> Manifest | None:
+    manifest = read_manifest(out)
+    if manifest is None and any(out.glob("*.npy")):
+        raise TadkitError(f"{out}: it holds features of unknown settings (no {MANIFEST}). Choose another folder.")
+    if manifest and not manifest.videos and not any(out.glob("*.npy")):
+        return None
+    if manifest and manifest.extractor != settings:
+        raise TadkitError(
+            f"{out}: its features were made with other settings. Use those, or choose another folder.\n"
+            f"  in the folder: {describe(manifest.extractor)}\n"
+            f"  asked for:     {describe(settings)}"
+        )
+    return manifest
+
+
+def _finished(path: Path, out: Path, manifest: Manifest) -> VideoRecord | None:
+    """The video's record, if the folder has whole features of this very content."""
+    record, features = manifest.videos.get(path.stem), out / f"{path.stem}.npy"
+    if record is None or not features.is_file() or features.stat().st_size <= 4 * record.rows * manifest.width:
+        return None
+    moved = record.model_copy(update=_identify(path))
+    if moved == record or (moved.size == record.size and _hash(path) == record.sha256):
+        return moved
+    if moved.source != record.source and Path(record.source).is_file():
+        raise BadVideo(f"{path}: in {out}, the id '{path.stem}' belongs to {record.source}. Rename one of them.")
+    return None
+
+
+def _identify(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise BadVideo(f"{path}: there is no such video file. Check the path.")
+    source, status = str(path.resolve()), path.stat()
+    if any("\ud800" <= letter <= "\udfff" for letter in source + path.name):
+        raise BadVideo(f"{str(path)!a}: the path is not valid Unicode. Rename the file or its folder.")
+    return {"source": source, "size": status.st_size, "mtime_ns": status.st_mtime_ns}
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _noting_failure(path: Path, result: Extraction) -> Iterator[None]:
+    """Faults of the output folder are not caught here: `atomic_path` has made plain TadkitErrors of them."""
+    try:
+        yield
+    except (BadVideo, OSError) as error:
+        unreadable = isinstance(error, OSError) and f"{path}: cannot be read ({error.strerror}). Check the file."
+        result.failures[path.stem] = unreadable or str(error)
+        log.warning("%s", result.failures[path.stem])
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """Two runs in one folder would each drop the other's videos from the manifest."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(out / ".lock")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise TadkitError(
+            f"{out}: another extraction is writing here. Wait for it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise TadkitError(f"{out}: cannot be written ({error.strerror}). Choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
