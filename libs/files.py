@@ -94,9 +94,32 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     content = read_json(path)
     if not isinstance(content, dict):
         raise TadkitError(f"{path}: expected a JSON object, in braces. Is it the right file?")
-    version = content.get("format_version", 1)
+    check_version(path, content.get("format_version", 1), newest)
+    return content
+
+
+def check_version(path: Path, version: Any, newest: int) -> None:
+    """Refuse a file whose format is newer than the one that this tadkit writes."""
     if not isinstance(version, int) or version > newest:
         raise TadkitError(
             f"{path}: it has format version {version!s:.20}, and this tadkit reads {newest}. Upgrade tadkit."
         )
-    return content
+
+
+@contextmanager
+def locked(lock_file: Path, busy: Exception) -> Iterator[None]:
+    """Hold a lock, which the system frees if the process dies. Raises `busy` if another process has it."""
+    from filelock import FileLock, Timeout
+
+    check_writable(lock_file.parent)
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise busy from None
+    except NotImplementedError:  # a cluster's file system may have no locks
+        pass
+    try:
+        yield
+    finally:
+        lock.release()

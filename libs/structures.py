@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .errors import TadkitError, some
+from .errors import TadkitError, first_few
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Annotations:
         wanted = {name.lower() for name in subsets}
         present = {video.subset for video in self.videos.values()}
         if missing := sorted(wanted - present):
-            has = some(sorted(present - {""}), 10)
+            has = first_few(sorted(present - {""}), 10)
             remedy = f"Choose from its subsets: {has}." if has else "It has no subsets; `tadkit init` can draw them."
             raise TadkitError(f"{self.path}: no video is in the subset '{missing[0]}'. {remedy}")
         return replace(self, videos={key: video for key, video in self.videos.items() if video.subset in wanted})

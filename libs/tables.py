@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .errors import TadkitError, some
+from .errors import TadkitError, first_few
 from .files import read_text
 
 Columns = Mapping[str, Sequence[str]]  # name -> other names that the column may have, best first
@@ -45,7 +45,7 @@ _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a decimal, or over
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d(?:[.,]\d*)?)")
 
 
-class Table:
+class Spreadsheet:
     """The rows under a header. Each method gives one column, by the name that was asked for."""
 
     def __init__(self, path: Path, separator: str, columns: dict[str, int], rows: list[tuple[int, list[str]]]) -> None:
@@ -111,7 +111,7 @@ class Table:
         raise self.error(row, f"{column} is '{cell}', which may mean {options}. Write it in one of these ways.")
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> Table:
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> Spreadsheet:
     """The table whose header has all the `required` columns. It may have no rows."""
     text = read_text(path)
     if (table := find_table(path, text, required, optional)) is None:
@@ -119,7 +119,7 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
     return table
 
 
-def find_table(path: Path, text: str, required: Columns, optional: Columns | None = None) -> Table | None:
+def find_table(path: Path, text: str, required: Columns, optional: Columns | None = None) -> Spreadsheet | None:
     """Like `read_table`, for the `text` of `path`; None if no header fits, so that another layout can be tried."""
     if text.count("\n") > MAX_LINES:
         raise TadkitError(f"{path}: the table is over the limit of {MAX_LINES} lines. Split it.")
@@ -134,7 +134,7 @@ def find_table(path: Path, text: str, required: Columns, optional: Columns | Non
                         if keys.count(keys[n]) > 1:
                             raise TadkitError(f"{path}: two columns are called '{header[n]}'. Rename one.")
                         columns[name] = n
-                return Table(path, separator, columns, _body(path, header, rows))
+                return Spreadsheet(path, separator, columns, _body(path, header, rows))
     return None
 
 
@@ -150,8 +150,8 @@ def no_header(path: Path, text: str, required: Columns) -> TadkitError:
     if len(lacking(nearest)) == len(required):
         return TadkitError(f"{path}: found no header. Start the file with the row {','.join(required)}.")
     return TadkitError(
-        f"{path}: the header ({some([cell[:30] for cell in nearest], 10)}) lacks the column '{lacking(nearest)[0]}'. "
-        f"It needs {', '.join(required)}."
+        f"{path}: the header ({first_few([cell[:30] for cell in nearest], 10)}) lacks the column "
+        f"'{lacking(nearest)[0]}'. It needs {', '.join(required)}."
     )
 
 

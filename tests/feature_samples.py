@@ -6,6 +6,8 @@ import pandas as pd
 import torch
 
 from tadkit.config import Config
+from tadkit.datasets import VideoFeatures
+from tadkit.datasets.features.arrays import open_array
 
 ARRAY = (np.random.default_rng(0).integers(-99, 99, (37, 6)) / 8).astype(np.float32)  # exact in every float type
 
@@ -36,3 +38,7 @@ WRITERS = {
     "pandas.csv": lambda path, a: pd.DataFrame(a).to_csv(path),
     "numbered.csv": lambda path, a: pd.DataFrame(a).to_csv(path, index=False, sep=";", decimal=","),
 }
+
+
+def read_features(path, cfg):
+    return VideoFeatures([open_array(path)], cfg)

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ._options import positive_int
 
 if TYPE_CHECKING:
@@ -51,4 +51,6 @@ def run(args: argparse.Namespace) -> None:
             f"{seconds:.1f} s of video, {rows} rows of width {result.width}"
         )
     if result.failures:
-        raise TadkitError(f"no features for {some(list(result.failures))}. Mend the files named above and run again.")
+        raise TadkitError(
+            f"no features for {first_few(list(result.failures))}. Mend the files named above and run again."
+        )

@@ -49,24 +49,24 @@ def run(args: argparse.Namespace) -> None:
         raise TadkitError(f"--duration describes one video, but there are {len(inputs)}. Predict them one at a time.")
     if args.out:
         _check_output(args.out, inputs)
-    found = model.run(inputs, problems, threshold=args.threshold, fps=args.fps, duration=args.duration)
-    if found.events:
+    predictions = model.run(inputs, problems, threshold=args.threshold, fps=args.fps, duration=args.duration)
+    if predictions.events:
         if args.out:
-            found.save(args.out)
-        elif any(found.events.values()):
-            print(_table(found), end="")
-        count, threshold = sum(map(len, found.events.values())), args.threshold
+            predictions.save(args.out)
+        elif any(predictions.events.values()):
+            print(_table(predictions), end="")
+        count, threshold = sum(map(len, predictions.events.values())), args.threshold
         origin = "the best on the validation videos" if model.validated else "a default: training chose none"
         _log.info(
             "%s in %s with a score above %s%s",
             _counted(count, "event"),
-            _counted(len(found.events), "video"),
+            _counted(len(predictions.events), "video"),
             f"{model.threshold:.2g} ({origin})" if threshold is None else f"{threshold:g}",
             f"; wrote {args.out}" if args.out else "",
         )
-    if found.failures:
-        raise TadkitError(f"no result for {_counted(len(found.failures), 'input')}, named above.")
-    if not found.events:
+    if predictions.failures:
+        raise TadkitError(f"no result for {_counted(len(predictions.failures), 'input')}, named above.")
+    if not predictions.events:
         raise TadkitError(f"{args.inputs[0]}: this only describes features. Give the feature file beside it.")
 
 
@@ -82,17 +82,17 @@ def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     check_writable(path.parent)
 
 
-def _table(found: "Predictions") -> str:
+def _table(predictions: "Predictions") -> str:
     from ..engine.inference.events import MIN_STEPS
-    from ..formats.text_tables import Table
+    from ..formats.text_tables import TextTable
 
-    digits = max(2, math.ceil(-math.log10(MIN_STEPS * min(found.steps.values()))))
+    digits = max(2, math.ceil(-math.log10(MIN_STEPS * min(predictions.steps.values()))))
     rows = [
         (video, event.label, f"{event.start:.{digits}f}", f"{event.end:.{digits}f}", f"{event.score:.2f}")
-        for video, events in found.events.items()
+        for video, events in predictions.events.items()
         for event in events
     ]
-    return Table("", ("video", "label", "start (s)", "end (s)", "score"), rows, text_columns=2).text()
+    return TextTable("", ("video", "label", "start (s)", "end (s)", "score"), rows, text_columns=2).text()
 
 
 def _counted(count: int, noun: str) -> str:

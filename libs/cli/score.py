@@ -9,7 +9,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 
 if TYPE_CHECKING:
     from ..structures import Annotations, Detections
@@ -85,33 +85,33 @@ def _check_output(folder: Path, detections: Path, annotations: Path) -> bool:
     return bool(in_place)
 
 
-def _read(detections: Path, annotations: Path) -> tuple["Detections", "Annotations"]:
+def _read(detections_file: Path, annotations: Path) -> tuple["Detections", "Annotations"]:
     """Both files, with one spelling of each name."""
     from ..evaluation import read_detections, respelt
     from ..formats.annotations import collect_annotations
 
-    found, collected = read_detections(detections), collect_annotations([annotations])
-    found = respelt(found, collected.ids, ())
-    collected.respell(found.video_ids)  # a table may spell one video in several ways, which `init` joins too
+    detections, collected = read_detections(detections_file), collect_annotations([annotations])
+    detections = respelt(detections, collected.ids, ())
+    collected.respell(detections.video_ids)  # a table may spell one video in several ways, which `init` joins too
     everything = collected.finish()
-    return respelt(found, (), everything.classes), everything
+    return respelt(detections, (), everything.classes), everything
 
 
 def _check_times(truth: "Annotations", subset: str) -> None:
     from ..formats.annotations.times import inspect_times
     from ..formats.findings import Findings, refuse
 
-    videos, found = list(truth.videos.values()), Findings()
+    videos, findings = list(truth.videos.values()), Findings()
     limits = [video.duration or math.inf for video in videos]
-    inspect_times(truth.path, subset, videos, limits, found, "Check them and the durations.")
-    refuse(found.problems)
+    inspect_times(truth.path, subset, videos, limits, findings, "Check them and the durations.")
+    refuse(findings.problems)
 
 
 def _subset(annotations: "Annotations", name: str | None) -> str:
     present = sorted({video.subset for video in annotations.videos.values()})
     if name is None and len(present) > 1:
         raise TadkitError(
-            f"{annotations.path}: it has several subsets ({some(present, 10)}). Choose one with --subset."
+            f"{annotations.path}: it has several subsets ({first_few(present, 10)}). Choose one with --subset."
         )
     if name and present == [""]:
         raise TadkitError(f"{annotations.path}: it has no subsets. Leave out --subset to score all its videos.")
@@ -136,7 +136,7 @@ def _step_seconds(truth: "Annotations", stride: float | None, fps: float | None)
         return None
     rates = {key: fps or video.fps for key, video in truth.videos.items()}
     if unknown := [key for key, rate in rates.items() if not rate]:
-        raise TadkitError(f"{truth.path}: there is no fps for {some(unknown)}. Give --fps with --feat-stride.")
+        raise TadkitError(f"{truth.path}: there is no fps for {first_few(unknown)}. Give --fps with --feat-stride.")
     return {key: stride / rate for key, rate in rates.items() if rate}
 
 
@@ -146,12 +146,12 @@ def _warn(detections: "Detections", truth: "Annotations", clean: bool) -> None:
 
     videos = {detections.video_ids[n] for n in np.unique(detections.videos)}
     if unknown := sorted(videos - truth.videos.keys()):
-        log.warning(f"Detections in videos that the annotations lack count as false positives: {some(unknown)}.")
+        log.warning(f"Detections in videos that the annotations lack count as false positives: {first_few(unknown)}.")
     if silent := [key for key, video in truth.videos.items() if len(video.segments) and key not in videos]:
-        log.warning(f"Annotated videos without a detection count as missed: {some(silent)}.")
+        log.warning(f"Annotated videos without a detection count as missed: {first_few(silent)}.")
     scored = {truth.classes[label] for video in truth.videos.values() for label in video.segments.labels}
     if unscored := sorted({detections.classes[n] for n in np.unique(detections.labels)} - scored):
-        log.warning(f"Classes without an annotated instance are not scored: {some(unscored)}.")
+        log.warning(f"Classes without an annotated instance are not scored: {first_few(unscored)}.")
     if not clean and (extra := sum(len(v.segments) - len(v.segments.cleaned()) for v in truth.videos.values())):
         log.warning(f"Repeated or empty instances are counted ({extra}). With --clean they are dropped, as in `eval`.")
 

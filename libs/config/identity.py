@@ -1,51 +1,136 @@
-"""Which settings of two configs must agree, and where they do not."""
+"""One table of what each config key affects. Checkpoints, resuming and studies all compare configs through it."""
 
 from collections.abc import Mapping
+from enum import Flag, auto
 from typing import Any
 
 from .schema import Config
 
-_FEATURE_KEYS = {"input_dim", "feat_stride", "num_frames", "downsample_rate", "force_upsampling", "extractor"}
-_NOT_IN_TRAINING: dict[str, Any] = {
-    **dict.fromkeys(("devices", "output_folder", "val_split", "test_cfg", "runtime"), True),
-    "dataset": {"json_file", "feat_folder", "file_prefix", "file_ext", "tiou_thresholds"},
-    "loader": {"num_workers"},
-    "train_cfg": {"val_every", "init_from"},
-    "opt": {"early_stop_epochs"},
+
+class Affects(Flag):
+    NOTHING = 0
+    DATA = auto()  # says what the data is, as opposed to how a detector is trained on it
+    ROWS = auto()  # what a row of the model's input means. A checkpoint is refused with other values
+    OUTPUTS = auto()  # what given weights compute. A checkpoint is refused with other values
+    STEPS = auto()  # what each training step does. A run is not resumed in place with other values
+    WEIGHTS = auto()  # the weights at the end of a run. A study trains again
+    SCORES = auto()  # the score of given weights. A study scores again
+    SPEED = auto()  # only how long the work takes
+
+
+_TRAINING = Affects.STEPS | Affects.WEIGHTS
+_MODEL = Affects.OUTPUTS | _TRAINING
+_ROWS = Affects.ROWS | _TRAINING
+_FILES = Affects.DATA | Affects.WEIGHTS  # files may move under a run, which compares their content instead
+
+# A key that is not listed is treated like its section.
+KEYS: dict[str, Affects] = {
+    "init_rand_seed": _TRAINING,
+    "dataset_name": Affects.DATA | _TRAINING,
+    "devices": Affects.NOTHING,
+    "output_folder": Affects.NOTHING,
+    "train_split": Affects.DATA | _TRAINING,
+    "val_split": Affects.DATA | Affects.SCORES,
+    "model_name": _MODEL,
+    "dataset.json_file": _FILES,
+    "dataset.feat_folder": _FILES,
+    "dataset.file_prefix": _FILES,
+    "dataset.file_ext": _FILES,
+    "dataset.input_dim": Affects.DATA | _ROWS,
+    "dataset.feat_stride": Affects.DATA | _ROWS,
+    "dataset.num_frames": Affects.DATA | _ROWS,
+    "dataset.extractor": Affects.DATA | _ROWS,
+    "dataset.drop_channels": Affects.DATA | _ROWS,
+    "dataset.raw_signal": Affects.DATA | _TRAINING,
+    "dataset.default_fps": Affects.DATA | _TRAINING,
+    "dataset.missing_features": Affects.DATA | _TRAINING,
+    "dataset.classes": Affects.DATA | _TRAINING,
+    "dataset.num_classes": Affects.DATA | _MODEL,
+    "dataset.tiou_thresholds": Affects.DATA | Affects.SCORES,
+    "dataset.standardise": _TRAINING,  # a checkpoint brings its own statistics
+    "dataset.add_rates": _ROWS,
+    "dataset.downsample_rate": _ROWS,
+    "dataset.thinning": _ROWS,
+    "dataset.force_upsampling": _ROWS,
+    "dataset.max_seq_len": _TRAINING,
+    "dataset.trunc_thresh": _TRAINING,
+    "dataset.crop_ratio": _TRAINING,
+    "loader": _TRAINING,
+    "loader.num_workers": Affects.SPEED,
+    "model": _MODEL,
+    "model.max_buffer_len_factor": Affects.SCORES,
+    "model.regression_range": _TRAINING,
+    "model.afsd.refine_tiou": _TRAINING,
+    "model.afsd.refine_best": _TRAINING,
+    "model.afsd.refine_loss": _TRAINING,
+    "model.afsd.contrastive_weight": _TRAINING,
+    "model.tridet.init_std": _TRAINING,
+    "model.tridet.iou_power": _TRAINING,
+    "model.tridet.input_noise": _TRAINING,
+    "train_cfg": _TRAINING,
+    "train_cfg.head_empty_cls": Affects.NOTHING,  # training sets it from the labels
+    "train_cfg.init_from": Affects.WEIGHTS,
+    "train_cfg.val_every": Affects.NOTHING,
+    "test_cfg": Affects.SCORES,
+    "test_cfg.ext_score_file": Affects.DATA | Affects.SCORES,
+    "opt": _TRAINING,
+    "opt.early_stop_epochs": Affects.WEIGHTS,
+    "runtime": Affects.SPEED,
+    "runtime.precision": Affects.WEIGHTS,
+    "runtime.compile": Affects.WEIGHTS,  # it changes the rounding and the random draws
 }
-_NOT_IN_FORWARD: dict[str, Any] = {
-    "max_buffer_len_factor": True,
-    "regression_range": True,
-    "afsd": {"refine_tiou", "refine_best", "refine_loss", "contrastive_weight"},
-    "tridet": {"init_std", "iou_power", "input_noise"},
-}
 
 
-def feature_settings(cfg: Config) -> dict[str, Any]:
-    """What a row of features means. A model is only right on features with the settings that it was trained on."""
-    return cfg.dataset.model_dump(mode="json", include=_FEATURE_KEYS)
+def settings(cfg: Config, wanted: Affects, *, defaults: bool = True) -> dict[str, Any]:
+    """The dotted keys that affect any of `wanted`, with their values. Sections that are not in use are left out.
+
+    Without `defaults`, so are the keys that have their default value.
+    """
+    values = dotted(cfg.model_dump(mode="json", exclude_defaults=not defaults))
+    unused = tuple(f"{section}." for section in cfg.unused_sections)
+    return {key: value for key, value in values.items() if affects(cfg, key) & wanted and not key.startswith(unused)}
 
 
-def model_settings(cfg: Config) -> dict[str, Any]:
-    """What decides the outputs for given weights."""
-    model = cfg.model.model_dump(mode="json", exclude=_NOT_IN_FORWARD)
-    for name in {"fcos", "afsd", "tridet"} - {cfg.model_name.lower()}:
-        del model[name]
-    return {"model_name": cfg.model_name, "model": model, "dataset": {"num_classes": cfg.dataset.num_classes}}
+def affects(cfg: Config, key: str) -> Affects:
+    listed = key
+    while "." in listed and listed not in KEYS:
+        listed = listed.rpartition(".")[0]
+    effects = KEYS[listed]
+    if key == "dataset_name" and cfg.dataset.force_upsampling:  # it decides whether the rows are resized
+        effects |= Affects.ROWS
+    if key == "dataset.max_seq_len" and (cfg.resizes_rows or cfg.model.use_abs_pe):  # it sets a row's length or place
+        effects |= Affects.ROWS
+    return effects
 
 
-def training_settings(cfg: Config) -> dict[str, Any]:
-    """What decides the course of training, leaving out where it runs and where its files lie."""
-    return cfg.model_dump(mode="json", exclude=_NOT_IN_TRAINING)
+def changes(old: Config, new: Config, wanted: Affects) -> list[str]:
+    """A line `key: old -> new` for each key that affects any of `wanted` and differs."""
+    before, after = settings(old, wanted), settings(new, wanted)
+    # A section that only one config uses is switched by another key, and that one is named.
+    unused = tuple(f"{section}." for section in (*old.unused_sections, *new.unused_sections))
+    stated_before, stated_after = dotted(old.model_dump(mode="json")), dotted(new.model_dump(mode="json"))
+    keys = [key for key in before | after if not key.startswith(unused)]
+    for section in sorted(set(old.unused_sections) ^ set(new.unused_sections)):
+        keys += [key for key in before | after if key in (f"{section}.enabled", f"{section}.weight")]
+    return differences(
+        {key: stated_before.get(key, "absent") for key in keys}, {key: stated_after.get(key, "absent") for key in keys}
+    )
 
 
-def differences(old: Mapping[str, Any], new: Mapping[str, Any], *, prefix: str = "") -> list[str]:
-    """A line `key: old -> new` for each value that differs in two nested mappings."""
-    lines = []
-    for key in {**old, **new}:
-        before, after = old.get(key, "absent"), new.get(key, "absent")
-        if isinstance(before, Mapping) and isinstance(after, Mapping):
-            lines += differences(before, after, prefix=f"{prefix}{key}.")
-        elif before != after:
-            lines.append(f"{prefix}{key}: {before} -> {after}")
-    return lines
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """A line `key: old -> new` for each value that differs in two mappings."""
+    pairs = {key: (old.get(key, "absent"), new.get(key, "absent")) for key in {**old, **new}}
+    return [f"{key}: {before} -> {after}" for key, (before, after) in pairs.items() if before != after]
+
+
+def dotted(values: Any) -> Any:
+    """Nested sections written out as dotted keys."""
+    if not isinstance(values, Mapping):
+        return {} if values is None else values
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key}.{inner}": each for inner, each in dotted(value).items()})
+        else:
+            flat[str(key)] = value
+    return flat

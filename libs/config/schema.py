@@ -130,6 +130,14 @@ class Config(Section):
         return self.dataset.tiou_thresholds or [percent / 100 for percent in _TIOU_PERCENT[self.dataset_name]]
 
     @property
+    def unused_sections(self) -> list[str]:
+        """The sections that change nothing, by dotted name: those of other detectors and of losses that are off."""
+        unused = [f"model.{name}" for name in ("fcos", "afsd", "tridet") if name != self.model_name.lower()]
+        if not self.train_cfg.bma.active:
+            unused.append("train_cfg.bma")
+        return unused
+
+    @property
     def resizes_rows(self) -> bool:
         return self.dataset.force_upsampling and self.dataset_name == "anet"
 

@@ -23,8 +23,8 @@ class Section(BaseModel):
         if isinstance(values, dict) and (unknown := [str(key) for key in values if key not in cls.model_fields]):
             remedies = [cls._remedy(key) for key in unknown]
             listed = "" if all(remedies) else f" The keys here are {', '.join(cls.model_fields)}."
-            found = (f"unknown key '{key}'.{remedy}" for key, remedy in zip(unknown[:10], remedies, strict=False))
-            raise ValueError(" ".join(found) + listed)
+            messages = (f"unknown key '{key}'.{remedy}" for key, remedy in zip(unknown[:10], remedies, strict=False))
+            raise ValueError(" ".join(messages) + listed)
         return values
 
     @classmethod

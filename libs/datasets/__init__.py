@@ -2,6 +2,6 @@
 
 from ..formats.annotations import read_annotations
 from .dataset import VideoDataset
-from .features.rows import VideoFeatures, read_features, wrap_features
+from .features.rows import VideoFeatures, wrap_features
 
-__all__ = ["VideoDataset", "VideoFeatures", "read_annotations", "read_features", "wrap_features"]
+__all__ = ["VideoDataset", "VideoFeatures", "read_annotations", "wrap_features"]

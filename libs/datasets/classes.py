@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..config.dataset import DatasetConfig
-from ..errors import TadkitError, some, suggest
+from ..errors import TadkitError, first_few, suggest
 from ..formats.annotations.collector import unused_name
 from ..structures import Annotations
 
@@ -32,8 +32,8 @@ def output_classes(annotations: Annotations, settings: DatasetConfig) -> tuple[s
     names = annotations.classes if len(annotations.classes) <= count else used
     if len(names) > count:
         raise TadkitError(
-            f"{annotations.path}: there are {len(names)} classes ({some(names)}), but dataset.num_classes is {count}. "
-            f"Set it to {len(names)}."
+            f"{annotations.path}: there are {len(names)} classes ({first_few(names)}), but dataset.num_classes is "
+            f"{count}. Set it to {len(names)}."
         )
     return (*names, *map(unused_name, range(len(names), count)))
 
@@ -45,7 +45,7 @@ def relabelled(annotations: Annotations, classes: tuple[str, ...]) -> Annotation
     index = {name: n for n, name in enumerate(classes)}
     if unknown := [name for name in used_classes(annotations) if name not in index]:
         raise TadkitError(
-            f"{annotations.path}: has labels that are not in dataset.classes: {some(unknown)}."
+            f"{annotations.path}: has labels that are not in dataset.classes: {first_few(unknown)}."
             f"{suggest(unknown[0], classes)} Correct them, or add them there and to num_classes."
         )
     table = np.array([index.get(name, -1) for name in annotations.classes], np.int64)

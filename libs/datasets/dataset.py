@@ -8,7 +8,7 @@ import numpy as np
 
 from ..config import Config
 from ..config.dataset import DatasetConfig
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..formats.annotations import read_annotations
 from ..formats.findings import refuse
 from ..structures import Annotations, Clip, Segments
@@ -112,7 +112,7 @@ def _explain_absent(absent: dict[str, str], total: int) -> str:
         else "Add them, or leave these videos out with `--set dataset.missing_features=skip`."
     )
     first = next(iter(absent.values()))
-    return f"{first}: not found. {len(absent)} of {total} videos lack features: {some(list(absent), 10)}. {remedy}"
+    return f"{first}: not found. {len(absent)} of {total} videos lack features: {first_few(list(absent), 10)}. {remedy}"
 
 
 def random_crop(video: Clip, offset: float, settings: DatasetConfig, rng: random.Random) -> Clip:

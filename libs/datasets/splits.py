@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..structures import Annotations
 
 _TRAINING = ("training", "train")
@@ -37,7 +37,9 @@ def choose_split(
     subsets = {video.subset for video in videos}
     if "" in subsets and len(subsets) > 1:
         blank = [video.id for video in videos if not video.subset]
-        raise TadkitError(f"{path}: some videos have no subset: {some(blank)}. Give one to every video, or to none.")
+        raise TadkitError(
+            f"{path}: some videos have no subset: {first_few(blank)}. Give one to every video, or to none."
+        )
     if unknown := sorted(subsets - {"", *_TRAINING, *_VALIDATION, *_TEST}):
         raise TadkitError(f"{path}: has the subset '{unknown[0]}'. Call each one training, validation or test.")
     training, validation, test = (
@@ -72,7 +74,7 @@ def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[s
         if len(values) != 1:
             raise TadkitError(
                 f"{annotations.path}: --split-by needs a table with one value for each video in that column, but "
-                f"'{key}' has {some(values) or 'none'}. Give it one."
+                f"'{key}' has {first_few(values) or 'none'}. Give it one."
             )
         units.setdefault(values[0], []).append(key)
     if len(units) < 2:

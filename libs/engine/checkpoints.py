@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Config, validate
-from ..config.identity import differences, feature_settings, model_settings
-from ..errors import TadkitError, some
-from ..files import atomic_path
+from ..config.identity import Affects, changes, differences, settings
+from ..errors import TadkitError, first_few
+from ..files import atomic_path, check_version
 
 FORMAT_VERSION = 1
 SUFFIX = ".pth.tar"
@@ -38,26 +38,25 @@ class Checkpoint:
         if not isinstance(stored, Mapping) or not all(isinstance(value, Tensor) for value in stored.values()):
             raise TadkitError(f"{self.path}: it holds no {'EMA ' * ema}weights. Give a checkpoint written by training.")
         if broken := [str(name) for name, value in stored.items() if not value.sum().isfinite()]:
-            raise TadkitError(f"{self.path}: {some(broken, 2)} are not finite. Use an earlier checkpoint.")
+            raise TadkitError(f"{self.path}: {first_few(broken, 2)} are not finite. Use an earlier checkpoint.")
         return {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
 
     def check_fits(self, cfg: Config, model: nn.Module) -> None:
         """Refuse a model or features that are not those of the checkpoint, and say what differs."""
-        found = []
+        mismatches = []
         if self.config is not None:
-            for settings in (model_settings, feature_settings):
-                found += differences(settings(self.config), settings(cfg))
+            mismatches = changes(self.config, cfg, Affects.ROWS | Affects.OUTPUTS)
         shapes = [
             {name: list(value.shape) for name, value in each.items()} for each in (self.weights(), model.state_dict())
         ]
-        self.refuse(found or differences(*shapes))
+        self.refuse(mismatches or differences(*shapes))
 
-    def refuse(self, found: list[str]) -> None:
+    def refuse(self, mismatches: list[str]) -> None:
         """Raise an error if any differences from a config were found."""
-        if found:
+        if mismatches:
             raise TadkitError(
                 f"{self.path} does not fit the config. In the checkpoint -> in the config:\n  "
-                + "\n  ".join(found[:8] + [f"and {len(found) - 8} more"] * (len(found) > 8))
+                + "\n  ".join(mismatches[:8] + [f"and {len(mismatches) - 8} more"] * (len(mismatches) > 8))
                 + "\nUse the config that it was trained with."
             )
 
@@ -72,8 +71,8 @@ def list_checkpoints(folder: Path) -> list[Path]:
     def numbered(path: Path) -> list[Any]:
         return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
 
-    found = [path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith(".")]
-    return sorted([path for path in found if _OWN_NAME.fullmatch(path.name)] or found, key=numbered)
+    files = [path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith(".")]
+    return sorted([path for path in files if _OWN_NAME.fullmatch(path.name)] or files, key=numbered)
 
 
 def find_checkpoint(path: str | Path, epoch: int | None = None) -> Path:
@@ -85,15 +84,15 @@ def find_checkpoint(path: str | Path, epoch: int | None = None) -> Path:
         return path
     if not path.is_dir():
         raise TadkitError(f"{path}: no such checkpoint or run. Check the path.")
-    if not (found := list_checkpoints(path)):
+    if not (files := list_checkpoints(path)):
         runs = sorted({str(file.parent) for depth in ("*", "*/*") for file in path.glob(f"{depth}/*{SUFFIX}")})
-        remedy = f"Give one of the runs in it: {some(runs)}." if runs else "Give the folder that training wrote."
+        remedy = f"Give one of the runs in it: {first_few(runs)}." if runs else "Give the folder that training wrote."
         raise TadkitError(f"{path}: it holds no *{SUFFIX} file. {remedy}")
     if epoch is None:
-        return found[-1]
-    if path / checkpoint_name(epoch) not in found:
+        return files[-1]
+    if path / checkpoint_name(epoch) not in files:
         raise TadkitError(
-            f"{path}: epoch {epoch} was not saved. Choose from {some([file.name for file in found], 10)}."
+            f"{path}: epoch {epoch} was not saved. Choose from {first_few([file.name for file in files], 10)}."
         )
     return path / checkpoint_name(epoch)
 
@@ -116,10 +115,7 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         raise TadkitError(f"{path}: this is not a checkpoint. Give a file written by training.")
     if (version := content.get("format_version")) is None:
         return Checkpoint(path, content, None, None, None)
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise TadkitError(
-            f"{path}: its format is {version!r:.20}, and this tadkit reads {FORMAT_VERSION}. Upgrade tadkit."
-        )
+    check_version(path, version, FORMAT_VERSION)
     config = validate(Config, content.get("config"), path)
     classes, videos, threshold = content.get("classes"), content.get("videos"), content.get("threshold")
     if not (
@@ -140,7 +136,7 @@ def checkpoint_content(
         "config": cfg.model_dump(mode="json"),
         "classes": list(classes),
         "videos": [],
-        "features": feature_settings(cfg),
+        "features": {key.removeprefix("dataset."): value for key, value in settings(cfg, Affects.ROWS).items()},
         "state_dict": {_PREFIX + name: value for name, value in weights.items()},
         "state_dict_ema": {_PREFIX + name: value for name, value in ema.items()},
         **state,

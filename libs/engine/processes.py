@@ -15,7 +15,7 @@ import torch.distributed as dist
 import torch.multiprocessing as mp
 
 from ..config import Config
-from ..errors import TadkitError, cause
+from ..errors import TadkitError, error_summary
 from ..ops.distributed import gather, rank, world_size
 from .runtime import available_devices, own_device
 
@@ -129,7 +129,9 @@ def _process_group(cfg: Config, **options: Any) -> Iterator[None]:
     except RuntimeError as error:
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
-        raise TadkitError(f"contact with another process of the job was lost ({cause(error)}). {_RESUME}") from None
+        raise TadkitError(
+            f"contact with another process of the job was lost ({error_summary(error)}). {_RESUME}"
+        ) from None
     finally:
         log.setLevel(level)
         if finished or dist.get_backend() != "nccl":

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from ..config import Config
-from ..errors import TadkitError, cause
+from ..errors import TadkitError, error_summary
 from ..ops.distributed import rank, world_size
 
 _log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def compiler_works(device: torch.device) -> bool:
     try:
         torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device))
     except Exception as error:  # a missing toolchain fails in many ways
-        _log.warning("Training without torch.compile, which does not work here (%s).", cause(error))
+        _log.warning("Training without torch.compile, which does not work here (%s).", error_summary(error))
         return False
     return True
 

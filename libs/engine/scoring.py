@@ -12,7 +12,7 @@ from torch import Tensor
 from ..config import Config
 from ..datasets import VideoDataset
 from ..datasets.classes import used_classes
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..evaluation import Metrics, evaluate, fuse, read_video_scores, write_results
 from ..evaluation.metrics import best_f1_threshold
 from ..files import check_writable
@@ -43,18 +43,20 @@ class ValidationSet:
     def detect(self, predictor: Predictor, *, progress: bool = False) -> Detections:
         return predictor.detect(self.dataset.videos, self.dataset.ids, progress=progress)
 
-    def labelled(self, found: Detections, scores: Mapping[str, np.ndarray] | None) -> tuple[Detections, Annotations]:
+    def labelled(
+        self, detections: Detections, scores: Mapping[str, np.ndarray] | None
+    ) -> tuple[Detections, Annotations]:
         """Detections and ground truth to compare. Without video-level scores, an agnostic model has one class."""
         truth = self.dataset.annotations
         if scores is not None:
-            return fuse(found, scores, truth.classes), truth
+            return fuse(detections, scores, truth.classes), truth
         if not self.dataset.agnostic:
-            return found, truth
+            return detections, truth
         videos = {
             key: replace(video, segments=Segments(video.segments.bounds, np.zeros_like(video.segments.labels)))
             for key, video in truth.videos.items()
         }
-        return found, Annotations(videos, found.classes, truth.path)
+        return detections, Annotations(videos, detections.classes, truth.path)
 
 
 class Validator:
@@ -68,9 +70,9 @@ class Validator:
     def __call__(self, weights: Mapping[str, Tensor]) -> tuple[float, float | None]:
         """The average mAP, and the threshold on the model's own scores that has the best F1."""
         self.predictor.detector.load_state_dict(weights)
-        found = self.videos.detect(self.predictor)
-        metrics = evaluate(*self.videos.labelled(found, self.scores), self.videos.cfg.tiou_thresholds)
-        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(found, None))
+        detections = self.videos.detect(self.predictor)
+        metrics = evaluate(*self.videos.labelled(detections, self.scores), self.videos.cfg.tiou_thresholds)
+        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(detections, None))
 
 
 def warn_if_unscorable(cfg: Config) -> None:
@@ -103,11 +105,11 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     predictor = Predictor.load(checkpoint, cfg, dataset.classes)
     seen = _compare(checkpoint, dataset)
     _log.info("Scoring %s on %d videos", checkpoint.path, len(dataset))
-    found = videos.detect(predictor, progress=True)
+    detections = videos.detect(predictor, progress=True)
     if rank() > 0:
         return None
     if save_only:
-        _write_columns(folder / "eval_results.pkl", found)
+        _write_columns(folder / "eval_results.pkl", detections)
         return None
     protocol: dict[str, Any] = {
         "subset": ", ".join(cfg.val_split),
@@ -121,7 +123,7 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     }
     steps = {key: grid.step_seconds for key, grid in zip(dataset.ids, dataset.grids, strict=True)}
     return write_results(
-        folder, *videos.labelled(found, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
+        folder, *videos.labelled(detections, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
     )
 
 
@@ -131,9 +133,11 @@ def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:
         unknown = [name for name in used_classes(dataset.annotations) if name not in checkpoint.classes]
         if unknown:
             raise TadkitError(
-                f"{checkpoint.path}: it does not know the annotated classes {some(unknown)}; its own are "
-                f"{some(checkpoint.classes)}. Use the names that it was trained with."
+                f"{checkpoint.path}: it does not know the annotated classes {first_few(unknown)}; its own are "
+                f"{first_few(checkpoint.classes)}. Use the names that it was trained with."
             )
     if seen := sorted(set(checkpoint.videos) & set(dataset.ids)):
-        _log.warning("The score is too high: the model was trained on %d of these videos (%s).", len(seen), some(seen))
+        _log.warning(
+            "The score is too high: the model was trained on %d of these videos (%s).", len(seen), first_few(seen)
+        )
     return len(seen)

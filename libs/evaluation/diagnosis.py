@@ -20,12 +20,12 @@ PROFILE_BINS = 10
 
 def boundary_errors(matching: Matching, step_seconds: Mapping[str, float] | None) -> BoundaryErrors:
     """Compares each instance with the detection of its class that has the highest tIoU (then the highest score)."""
-    found, truth, pairs = matching.found, matching.truth, matching.pairs
+    detections, truth, pairs = matching.detections, matching.truth, matching.pairs
     highest = np.zeros(len(truth))
     np.maximum.at(highest, pairs.instances, pairs.tiou)
     best = pairs.where(pairs.tiou == highest[pairs.instances])
     instances, first = np.unique(best.instances, return_index=True)
-    seconds = np.abs(found.bounds[best.detections[first]] - truth.bounds[instances])
+    seconds = np.abs(detections.bounds[best.detections[first]] - truth.bounds[instances])
     step = np.array([(step_seconds or {}).get(video, np.nan) for video in truth.video_ids])[truth.videos[instances]]
     return BoundaryErrors(
         matched=len(instances) / len(truth), seconds=_mean(seconds), steps=_mean(seconds / step[:, None])
@@ -42,9 +42,9 @@ def _mean(errors: np.ndarray) -> Errors | None:
 def by_length(matching: Matching) -> dict[str, Group]:
     """Thirds of the instances by their length in seconds."""
     # Milliseconds, so that rounding in end - start cannot part actions of equal length.
-    found, truth = (np.diff(part.bounds)[:, 0].round(3) for part in (matching.found, matching.truth))
+    detected, truth = (np.diff(part.bounds)[:, 0].round(3) for part in (matching.detections, matching.truth))
     limits = np.quantile(truth, [1 / 3, 2 / 3], method="inverted_cdf")
-    return _groups(matching, ("short", "medium", "long"), limits.tolist(), found, truth)
+    return _groups(matching, ("short", "medium", "long"), limits.tolist(), detected, truth)
 
 
 def by_density(matching: Matching, annotations: Annotations) -> dict[str, Group]:
@@ -58,15 +58,15 @@ def by_density(matching: Matching, annotations: Annotations) -> dict[str, Group]
     density = (2 * counts * 60 / durations).round(6)
     limits = np.quantile(density[counts > 0], [1 / 2], method="inverted_cdf")
     return _groups(
-        matching, ("sparse", "dense"), limits.tolist(), density[matching.found.videos], density[truth.videos]
+        matching, ("sparse", "dense"), limits.tolist(), density[matching.detections.videos], density[truth.videos]
     )
 
 
 def _groups(
-    matching: Matching, names: Sequence[str], limits: list[float], found: np.ndarray, truth: np.ndarray
+    matching: Matching, names: Sequence[str], limits: list[float], detected: np.ndarray, truth: np.ndarray
 ) -> dict[str, Group]:
     """A true positive counts in its instance's group and a false positive in its own, as with COCO's object sizes."""
-    own, true = np.searchsorted(limits, found).astype(np.int8), np.searchsorted(limits, truth)
+    own, true = np.searchsorted(limits, detected).astype(np.int8), np.searchsorted(limits, truth)
     counts = np.bincount(true, minlength=len(names))
     scores = np.zeros((len(names), len(matching.tiou)))
     for t, claims in enumerate(matching.claims):
@@ -89,9 +89,9 @@ def _groups(
 
 def outcomes(matching: Matching) -> np.ndarray:
     """(thresholds, N) indices into OUTCOMES. The instance that a false positive overlaps most decides its kind."""
-    found, truth = matching.found, matching.truth
-    best = _best(overlapping(found.videos, found.bounds, truth.videos, truth.bounds), len(found))
-    other_class = best > _best(matching.pairs, len(found))  # on a segment with several labels, its own class wins
+    detections, truth = matching.detections, matching.truth
+    best = _best(overlapping(detections.videos, detections.bounds, truth.videos, truth.bounds), len(detections))
+    other_class = best > _best(matching.pairs, len(detections))  # on a segment with several labels, its own class wins
     on_target = np.where(other_class, OUTCOMES.index("wrong_label"), OUTCOMES.index("duplicate")).astype(np.int8)
     off_target = np.where(other_class, OUTCOMES.index("confusion"), OUTCOMES.index("localisation")).astype(np.int8)
     off_target[best < NEAR] = OUTCOMES.index("background")
@@ -103,7 +103,7 @@ def outcomes(matching: Matching) -> np.ndarray:
 
 def false_positives(matching: Matching, outcome: np.ndarray) -> dict[Kind, FalsePositives]:
     """How many there are of each kind in the classes that are scored, and the mAP that removing them would gain."""
-    scored = np.isin(matching.found.labels, matching.truth.labels)
+    scored = np.isin(matching.detections.labels, matching.truth.labels)
     before = [average_precision(matching, claims).mean() for claims in matching.claims]
     result = {}
     for kind in KINDS:
@@ -120,7 +120,7 @@ def profile(matching: Matching, outcome: np.ndarray) -> dict[str, list[float]]:
 
     Classes and thresholds are pooled. Bins that no detection reaches are left out.
     """
-    labels, count = matching.found.labels, len(matching.truth.classes)
+    labels, count = matching.detections.labels, len(matching.truth.classes)
     rank, size = positions(np.bincount(labels)), np.bincount(matching.truth.labels, minlength=count)[labels]
     early = np.flatnonzero(rank < PROFILE_BINS * size)
     cells = rank[early] // size[early] * len(OUTCOMES) + outcome[:, early]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..files import read_json
 from ..formats.pickles import read_plain_pickle
 from ..structures import Detections
@@ -46,7 +46,9 @@ def fuse(
     used = np.unique(detections.videos)
     names = [detections.video_ids[index] for index in used]
     if missing := [name for name in names if name not in video_scores]:
-        raise TadkitError(f"The video-level scores lack {some(missing)}. Use a score file that covers every video.")
+        raise TadkitError(
+            f"The video-level scores lack {first_few(missing)}. Use a score file that covers every video."
+        )
     if odd := [name for name in names if len(video_scores[name]) != len(classes)]:
         raise TadkitError(
             f"'{odd[0]}' has {len(video_scores[odd[0]])} video-level scores, but there are {len(classes)} classes. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..names import fold, respellings, split_video_name
 from ..structures import Annotations, Detections
 from .overlaps import Pairs, overlapping
@@ -16,7 +16,7 @@ class Matching:
     """Detections and instances, numbered with the same videos and classes: the annotations', then any others."""
 
     tiou: tuple[float, ...]
-    found: Detections  # by class, then by falling score; equal scores keep their order
+    detections: Detections  # by class, then by falling score; equal scores keep their order
     truth: Detections  # the G annotated instances, each with the score 1
     pairs: Pairs  # overlaps within one video and class; each detection's best first
     claims: np.ndarray  # (thresholds, G) the index of the detection that claims each instance, or -1
@@ -30,14 +30,16 @@ def match(detections: Detections, truth: Annotations, tiou: Sequence[float], *, 
         raise TadkitError("Some detections have a time or score that is not finite. Check the model and its input.")
     video_ids, videos = _renumber(detections.video_ids, detections.videos, tuple(truth.videos), "video", truth)
     classes, labels = _renumber(detections.classes, detections.labels, truth.classes, "class", truth)
-    found = Detections(video_ids, classes, videos, np.asarray(detections.bounds, np.float64), detections.scores, labels)
-    found = found[np.lexsort((-found.scores, labels.astype(np.min_scalar_type(len(classes)))))]
+    ranked = Detections(
+        video_ids, classes, videos, np.asarray(detections.bounds, np.float64), detections.scores, labels
+    )
+    ranked = ranked[np.lexsort((-ranked.scores, labels.astype(np.min_scalar_type(len(classes)))))]
     instances = _instances(truth, video_ids, classes, clean)
 
-    pairs = overlapping(groups(found), found.bounds, groups(instances), instances.bounds)
+    pairs = overlapping(groups(ranked), ranked.bounds, groups(instances), instances.bounds)
     pairs = pairs.where(np.argsort(pairs.detections - 1j * pairs.tiou, kind="stable"))
-    claims = np.stack([_claim(pairs.where(pairs.tiou >= t), len(found), len(instances)) for t in tiou])
-    return Matching(tuple(map(float, tiou)), found, instances, pairs, claims)
+    claims = np.stack([_claim(pairs.where(pairs.tiou >= t), len(ranked), len(instances)) for t in tiou])
+    return Matching(tuple(map(float, tiou)), ranked, instances, pairs, claims)
 
 
 def groups(segments: Detections) -> np.ndarray:
@@ -51,8 +53,8 @@ def _renumber(
     """`known` followed by the other `names`, and `indices` into that."""
     if len(indices) and set(known).isdisjoint(names):
         raise TadkitError(
-            f"{truth.path}: no {kind} of the detections ({some(names, 3)}) is among those being scored "
-            f"({some(known, 3)}). They are matched by name: check the files and the subset."
+            f"{truth.path}: no {kind} of the detections ({first_few(names, 3)}) is among those being scored "
+            f"({first_few(known, 3)}). They are matched by name: check the files and the subset."
         )
     number = {name: n for n, name in enumerate(dict.fromkeys((*known, *names)))}
     return tuple(number), np.array([number[name] for name in names], np.int64)[indices]
@@ -88,16 +90,16 @@ def _claim(pairs: Pairs, detection_count: int, instance_count: int) -> np.ndarra
     return claims
 
 
-def respelt(found: Detections, video_ids: Iterable[str], classes: Iterable[str]) -> Detections:
+def respelt(detections: Detections, video_ids: Iterable[str], classes: Iterable[str]) -> Detections:
     """With these names wherever the difference is only letter case, spacing, accents, or a video's folder and type."""
-    changes = respellings(found.video_ids, video_ids, lambda name: fold(split_video_name(name)[1]))
+    changes = respellings(detections.video_ids, video_ids, lambda name: fold(split_video_name(name)[1]))
     paths: dict[str, str] = {}
     for name, video in changes.items():
         if (folder := split_video_name(name)[0]) and split_video_name(paths.setdefault(video, name))[0] != folder:
             raise TadkitError(f"The detections' {paths[video]} and {name} would both be '{video}'. Rename one of them.")
-    ids, videos = _renamed(found.video_ids, found.videos, changes)
-    names, labels = _renamed(found.classes, found.labels, respellings(found.classes, classes))
-    return replace(found, video_ids=ids, videos=videos, classes=names, labels=labels)
+    ids, videos = _renamed(detections.video_ids, detections.videos, changes)
+    names, labels = _renamed(detections.classes, detections.labels, respellings(detections.classes, classes))
+    return replace(detections, video_ids=ids, videos=videos, classes=names, labels=labels)
 
 
 def _renamed(

@@ -69,7 +69,7 @@ def average_precision(
 
     The masks `detections` (N,) and `instances` (G,) restrict it to a part, which must hold the claims on its instances.
     """
-    labels, chosen = matching.found.labels, slice(None) if instances is None else instances
+    labels, chosen = matching.detections.labels, slice(None) if instances is None else instances
     counts = np.bincount(matching.truth.labels[chosen])
     hits = np.sort(claims[chosen])
     hits = hits[hits >= 0]
@@ -89,7 +89,7 @@ def _recall(matching: Matching) -> dict[int, np.ndarray]:
     """The share of instances that any of the k n best detections reach, where their video has n of their class."""
     truth, pairs = matching.truth, matching.pairs
     _, group, sizes = np.unique(groups(truth), return_inverse=True, return_counts=True)
-    rank, size = ranks(groups(matching.found))[pairs.detections], sizes[group][pairs.instances]
+    rank, size = ranks(groups(matching.detections))[pairs.detections], sizes[group][pairs.instances]
     counts = np.bincount(truth.labels)
     recall = {}
     for k in RECALL_AT:
@@ -106,8 +106,8 @@ def best_f1_threshold(detections: Detections, truth: Annotations, tiou: float = 
     claims = matching.claims[0]
     if not (claims >= 0).any():
         return None
-    scores = np.sort(matching.found.scores)
-    hits = np.sort(matching.found.scores[claims[claims >= 0]])[::-1]
+    scores = np.sort(matching.detections.scores)
+    hits = np.sort(matching.detections.scores[claims[claims >= 0]])[::-1]
     below = np.searchsorted(scores, hits)
     best = np.argmax(np.arange(1, len(hits) + 1) / (len(scores) - below + len(claims)))
     return float(hits[best] + (scores[below[best] - 1] if below[best] else 0)) / 2

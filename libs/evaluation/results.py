@@ -77,7 +77,7 @@ def _analyse(
         average_mAP=metrics.average_mAP,
         recall_1x=metrics.recall[1],
         recall_5x=metrics.recall[5],
-        protocol={**counts, "detections": len(matching.found), **protocol},
+        protocol={**counts, "detections": len(matching.detections), **protocol},
         boundary_errors=boundary_errors(matching, step_seconds),
         by_length=by_length(matching),
         by_density=by_density(matching, truth),

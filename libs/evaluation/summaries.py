@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from ..files import write_text
-from ..formats.text_tables import Table
+from ..formats.text_tables import TextTable
 from .schema import Group, Results
 
 KIND_NAMES = {
@@ -18,21 +18,21 @@ KIND_NAMES = {
 }
 
 
-def summary_tables(results: Results) -> dict[str, Table]:
+def summary_tables(results: Results) -> dict[str, TextTable]:
     """Tables by short name. The overall scores come last, where a terminal leaves them in view."""
     thresholds = [*(f"{threshold:g}" for threshold in results.tiou), "Average"]
 
     def percent(values: list[float] | None) -> list[str]:
         return [f"{100 * value:.2f}" for value in (*values, fmean(values))] if values else ["-"] * len(thresholds)
 
-    def groups(title: str, members: dict[str, Group], unit: str) -> Table:
+    def groups(title: str, members: dict[str, Group], unit: str) -> TextTable:
         rows = [[group_name(name, g, unit), str(g.instances), *percent(g.mAP)] for name, g in members.items()]
-        return Table(title, ["Group", "Instances", *thresholds], rows)
+        return TextTable(title, ["Group", "Instances", *thresholds], rows)
 
     errors = results.boundary_errors
     units = {"Seconds": errors.seconds, "Feature steps": errors.steps}
     return {
-        "classes": Table(
+        "classes": TextTable(
             "AP (%) of each class at each tIoU, and its average recall",
             ["Class", "Instances", *thresholds, "Recall@1x", "Recall@5x"],
             [
@@ -40,7 +40,7 @@ def summary_tables(results: Results) -> dict[str, Table]:
                 for name, c in results.per_class.items()
             ],
         ),
-        "boundaries": Table(
+        "boundaries": TextTable(
             "Mean boundary error",
             ["Unit", "Start (E_s)", "End (E_e)", "Both (E_b)"],
             [[unit, *(f"{value:.3f}" for value in (e.E_s, e.E_e, e.E_b))] for unit, e in units.items() if e],
@@ -48,12 +48,12 @@ def summary_tables(results: Results) -> dict[str, Table]:
         ),
         "lengths": groups("mAP (%) by action length", results.by_length, "s"),
         "densities": groups("mAP (%) by boundaries a minute", results.by_density, "a minute"),
-        "false_positives": Table(
+        "false_positives": TextTable(
             "False positives, and the mAP (%) that removing them would gain",
             ["Kind", "Mean count", *thresholds],
             [[KIND_NAMES[k], f"{fmean(fp.count):.0f}", *percent(fp.gain)] for k, fp in results.false_positives.items()],
         ),
-        "scores": Table(
+        "scores": TextTable(
             "Scores (%) at each tIoU",
             ["Measure", *thresholds],
             [

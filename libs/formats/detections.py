@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..files import atomic_path, read_versioned, write_text
 from ..structures import Detections
 from ..tables import SEGMENT_COLUMNS, read_table
@@ -35,7 +35,7 @@ def check_format(path: Path, videos: int) -> None:
     """Refuse a name that gives no format for the detections of this many videos."""
     suffix = path.suffix.lower()
     if suffix not in WRITERS:
-        raise TadkitError(f"{path}: cannot tell the format from the name. End it with {some(list(WRITERS))}.")
+        raise TadkitError(f"{path}: cannot tell the format from the name. End it with {first_few(list(WRITERS))}.")
     if suffix in (".srt", ".vtt") and videos > 1:
         raise TadkitError(f"{path}: subtitles hold one video, not {videos}. Use .json or .csv.")
 
@@ -174,13 +174,13 @@ def _numbered(names: Sequence[str | int]) -> tuple[tuple[str, ...], np.ndarray]:
     return tuple(distinct), np.fromiter(map(number.__getitem__, names), np.int64, len(names))
 
 
-def _write_columns(path: Path, found: Detections) -> None:
+def _write_columns(path: Path, detections: Detections) -> None:
     columns = {
-        "video-id": [found.video_ids[index] for index in found.videos.tolist()],
-        "t-start": found.bounds[:, 0].astype(np.float32),
-        "t-end": found.bounds[:, 1].astype(np.float32),
-        "label": found.labels,
-        "score": found.scores.astype(np.float32),
+        "video-id": [detections.video_ids[index] for index in detections.videos.tolist()],
+        "t-start": detections.bounds[:, 0].astype(np.float32),
+        "t-end": detections.bounds[:, 1].astype(np.float32),
+        "label": detections.labels,
+        "score": detections.scores.astype(np.float32),
     }
     with atomic_path(path) as partial:
         partial.write_bytes(pickle.dumps(columns))

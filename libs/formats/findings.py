@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Findings:
     def count(self, what: str, places: Sequence[str], effect: str = "") -> None:
         """Note a flaw, if it occurs. `places` has one name per occurrence."""
         if places:
-            self.flaws.append(f"{what}: {len(places)} ({some(list(dict.fromkeys(places)), 3)}). {effect}".rstrip())
+            self.flaws.append(f"{what}: {len(places)} ({first_few(list(dict.fromkeys(places)), 3)}). {effect}".rstrip())
 
 
 def refuse(problems: Sequence[str], limit: int | None = 20) -> None:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ..config import validate
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from ..files import read_json, write_json
+from ..files import check_version, read_json, write_json
 
 MANIFEST = "features.json"
 FORMAT_VERSION = 1
@@ -42,6 +42,5 @@ def read_manifest(folder: str | Path) -> Manifest | None:
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise TadkitError(f"{path}: `tadkit extract` did not write this file. Move it, or choose another folder.")
-    if version > FORMAT_VERSION:
-        raise TadkitError(f"{path}: format {version} is newer than this tadkit reads ({FORMAT_VERSION}). Upgrade it.")
+    check_version(path, version, FORMAT_VERSION)
     return validate(Manifest, content, path)

@@ -27,7 +27,7 @@ _LATEX = str.maketrans(
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of cells that are already formatted. The first `text_columns` are aligned left, the others right."""
 
     title: str

@@ -104,8 +104,8 @@ class PositionTable(nn.Module):
 
     def forward(self, batch: Batch, level: Level) -> Tensor:
         length = self.table.shape[0]
-        steps = level.position + batch.offsets[level.video]
-        place = ((steps + 0.5) * (length / batch.padded)[level.video] - 0.5).clamp(0, length - 1)
+        steps = level.position + batch.offsets[level.clip]
+        place = ((steps + 0.5) * (length / batch.padded)[level.clip] - 0.5).clamp(0, length - 1)
         below = place.long()
         rows = torch.lerp(self.table[below], self.table[(below + 1).clamp(max=length - 1)], (place - below)[:, None])
         return rows.to(level.keep.dtype) * level.keep

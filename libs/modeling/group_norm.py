@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.clip_statistics import Runs, group_norm
+from ..ops.clip_statistics import ClipGroups, group_norm
 from .layers import Conv1d
 
 
@@ -19,20 +19,20 @@ class GroupNorm(nn.Module):
         self.groups = groups
         self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
 
-    def forward(self, x: Tensor, runs: Runs) -> Tensor:
-        return group_norm(x, runs, self.groups, self.weight, self.bias)
+    def forward(self, x: Tensor, clips: ClipGroups) -> Tensor:
+        return group_norm(x, clips, self.groups, self.weight, self.bias)
 
 
 class Block(nn.Module):
-    """Convolution, group normalisation and ReLU. `runs` describes the output's slots."""
+    """Convolution, group normalisation and ReLU. `clips` describes the output's slots."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, groups: int, *, stride: int = 1) -> None:
         super().__init__()
         self.conv, self.norm = Conv1d(inputs, outputs, kernel, stride=stride), GroupNorm(groups, outputs)
         nn.init.xavier_uniform_(self.conv.weight)
 
-    def forward(self, x: Tensor, runs: Runs) -> Tensor:
-        return F.relu(self.norm(self.conv(x), runs))
+    def forward(self, x: Tensor, clips: ClipGroups) -> Tensor:
+        return F.relu(self.norm(self.conv(x), clips))
 
 
 class Blocks(nn.ModuleList):
@@ -41,9 +41,9 @@ class Blocks(nn.ModuleList):
     def __init__(self, inputs: int, width: int, kernels: list[int], groups: int) -> None:
         super().__init__(Block(width if n else inputs, width, kernel, groups) for n, kernel in enumerate(kernels))
 
-    def forward(self, x: Tensor, runs: Runs) -> Tensor:
+    def forward(self, x: Tensor, clips: ClipGroups) -> Tensor:
         for block in self:
-            x = block(x, runs)
+            x = block(x, clips)
         return x
 
 

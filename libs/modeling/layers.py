@@ -88,7 +88,7 @@ class Residual(nn.Module):
             branch = branch * self.scale.view(-1)
             if self.training:
                 kept = (torch.rand(level.starts.shape[0], 1, device=skip.device) >= self.drop) / (1 - self.drop)
-                gate = gate * kept.to(gate.dtype)[level.video]
+                gate = gate * kept.to(gate.dtype)[level.clip]
         return torch.addcmul(skip, branch, gate)
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.distributed import total
+from ..ops.distributed import sum_over_processes
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -33,7 +33,9 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
 
 def weighted_regression(reg_loss: Tensor, cls_loss: Tensor, weight: float) -> Tensor:
     """With a `weight` of 0 or less, the regression loss is scaled to the size of the classification loss."""
-    return reg_loss * (weight if weight > 0 else total(cls_loss) / total(reg_loss).clamp(min=0.01))
+    return reg_loss * (
+        weight if weight > 0 else sum_over_processes(cls_loss) / sum_over_processes(reg_loss).clamp(min=0.01)
+    )
 
 
 def smoothed(classes: Tensor, smoothing: float) -> Tensor:

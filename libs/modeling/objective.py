@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..config.bma import BMAConfig
-from ..ops.distributed import total, world_size
+from ..ops.distributed import sum_over_processes, world_size
 from ..ops.packing import Batch, pyramid
 from .bma import BoundaryMeasureAlignment
 from .detectors import Detector
@@ -31,7 +31,9 @@ class Objective(nn.Module):
             return terms
         evidence = self.detector.evidence(outputs, self.source)
         alignment = self.bma.align(evidence.values, evidence.mask, batch.segments, batch.labels >= 0)
-        cost = (alignment.costs.sum(dim=1) * alignment.counted).sum() / total(alignment.counted.sum()).clamp(min=1)
+        cost = (alignment.costs.sum(dim=1) * alignment.counted).sum() / sum_over_processes(
+            alignment.counted.sum()
+        ).clamp(min=1)
         return terms | {
             "detection_loss": terms["final_loss"],
             "bma_loss": self.weight * cost,

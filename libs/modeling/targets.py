@@ -22,22 +22,22 @@ def matches(position: Tensor, stride: Tensor, ranges: Tensor, segments: Tensor, 
     """
     left, right = position - segments[..., 0], segments[..., 1] - position
     reach = torch.maximum(left, right)
-    found = (torch.minimum(left, right) > 0) & (reach >= ranges[..., 0]) & (reach <= ranges[..., 1])
+    matched = (torch.minimum(left, right) > 0) & (reach >= ranges[..., 0]) & (reach <= ranges[..., 1])
     if radius is not None:
-        found = found & ((position - segments.mean(dim=-1)).abs() < stride * radius)
-    return found
+        matched = matched & ((position - segments.mean(dim=-1)).abs() < stride * radius)
+    return matched
 
 
 @torch.no_grad()
 def assign(points: Points, batch: Batch, ranges: Tensor, radius: float | None, classes: int) -> Targets:
     """Give each point the shortest segment that it matches. `ranges` is (levels, 2), in feature steps."""
-    segments, labels = batch.segments.index_select(0, points.video), batch.labels.index_select(0, points.video)
+    segments, labels = batch.segments.index_select(0, points.clip), batch.labels.index_select(0, points.clip)
     position, stride = points.position[:, None].float(), points.stride[:, None].float()
-    found = matches(position, stride, ranges[points.level, None], segments, radius)
-    found = found & (labels >= 0) & points.valid[:, None]  # (P, G)
-    lengths = torch.where(found, segments[..., 1] - segments[..., 0], torch.inf)
+    matched = matches(position, stride, ranges[points.level, None], segments, radius)
+    matched = matched & (labels >= 0) & points.valid[:, None]  # (P, G)
+    lengths = torch.where(matched, segments[..., 1] - segments[..., 0], torch.inf)
     shortest, choice = lengths.min(dim=1, keepdim=True)
-    chosen = (found & (lengths <= shortest + 1e-3)).float()
+    chosen = (matched & (lengths <= shortest + 1e-3)).float()
     counts = chosen.new_zeros(chosen.shape[0], classes).scatter_add_(1, labels.clamp(min=0), chosen)
     start, end = segments.gather(1, choice[:, :, None].expand(-1, 1, 2)).unbind(dim=2)
     positive = shortest < torch.inf

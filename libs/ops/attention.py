@@ -20,14 +20,14 @@ class Neighbourhood:
         self.level, self.radius = level, radius
         if radius is None:
             return
-        count, device = level.video.shape[0], level.video.device
+        count, device = level.clip.shape[0], level.clip.device
         first = torch.arange((count + _BLOCK - 1) // _BLOCK, device=device)[:, None] * _BLOCK
         queries, keys = torch.arange(_BLOCK, device=device), torch.arange(-radius, _BLOCK + radius, device=device)
         self.distance = keys - queries[:, None]  # (block, window)
         self.queries, self.keys = (first + queries).clamp(max=count - 1), (first + keys).clamp(0, count - 1)
         real = (self.keys == first + keys) & level.valid[self.keys]
-        owner = torch.where(real, level.video[self.keys], -1)
-        allowed = (level.video[self.queries][:, :, None] == owner[:, None]) & (self.distance.abs() <= radius)
+        owner = torch.where(real, level.clip[self.keys], -1)
+        allowed = (level.clip[self.queries][:, :, None] == owner[:, None]) & (self.distance.abs() <= radius)
         self.bias = (~allowed[:, None]).to(level.keep.dtype) * _MASKED  # (blocks, 1, block, window)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, relative: Tensor | None = None) -> Tensor:

@@ -16,7 +16,7 @@ def rank() -> int:
     return dist.get_rank() if world_size() > 1 else 0
 
 
-def total(x: Tensor) -> Tensor:
+def sum_over_processes(x: Tensor) -> Tensor:
     """The sum of `x` over all processes, without gradient. Losses divide by this, to be the whole batch's."""
     x = x.detach()
     if world_size() > 1:

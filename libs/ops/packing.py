@@ -61,7 +61,7 @@ class Level(NamedTuple):
     """The n = N / stride slots of one level of a pyramid."""
 
     stride: int
-    video: Tensor  # (n,) the clip that each slot belongs to or follows
+    clip: Tensor  # (n,) the clip that each slot belongs to or follows
     position: Tensor  # (n,) steps from the start of that clip
     valid: Tensor  # (n,) bool: inside the clip
     keep: Tensor  # (n, 1) `valid` as a factor for a layer's output
@@ -78,7 +78,7 @@ class Level(NamedTuple):
 
     def pack(self, x: Tensor) -> Tensor:
         """From (B, span, ...) to (n, ...). Slots that are not valid hold arbitrary values."""
-        index = self.video * self.span + (self.position // self.stride).clamp(max=self.span - 1)
+        index = self.clip * self.span + (self.position // self.stride).clamp(max=self.span - 1)
         return x.flatten(0, 1).index_select(0, index)
 
 
@@ -87,7 +87,7 @@ class Points(NamedTuple):
 
     level: Tensor
     stride: Tensor
-    video: Tensor
+    clip: Tensor
     position: Tensor
     valid: Tensor
     keep: Tensor
@@ -97,15 +97,15 @@ class Points(NamedTuple):
 def pyramid(batch: Batch, packing: Packing) -> list[Level]:
     """Where the clips lie at every level. Shapes depend only on the batch's shapes."""
     slots = torch.arange(batch.features.shape[0], device=batch.starts.device)
-    video = (slots[:, None] >= batch.starts).sum(dim=1) - 1
-    position = slots - batch.starts[video]
-    beyond = position - batch.lengths[video]
-    valid, unpadded = beyond < 0, position < (batch.padded - batch.offsets)[video]
+    clip = (slots[:, None] >= batch.starts).sum(dim=1) - 1
+    position = slots - batch.starts[clip]
+    beyond = position - batch.lengths[clip]
+    valid, unpadded = beyond < 0, position < (batch.padded - batch.offsets)[clip]
     keep = valid[:, None].to(batch.features.dtype)
     return [
         Level(
             stride=s,
-            video=video[::s],
+            clip=clip[::s],
             position=position[::s],
             valid=valid[::s],
             keep=keep[::s],
@@ -122,14 +122,14 @@ def pyramid(batch: Batch, packing: Packing) -> list[Level]:
 
 def join(levels: Sequence[Level]) -> Points:
     return Points(
-        torch.cat([torch.full_like(level.video, n) for n, level in enumerate(levels)]),
-        torch.cat([torch.full_like(level.video, level.stride) for level in levels]),
+        torch.cat([torch.full_like(level.clip, n) for n, level in enumerate(levels)]),
+        torch.cat([torch.full_like(level.clip, level.stride) for level in levels]),
         *(torch.cat([getattr(level, name) for level in levels]) for name in Points._fields[2:]),
     )
 
 
 def slot_rows(starts: np.ndarray, lengths: np.ndarray, first_rows: np.ndarray, slots: int, blank: int) -> np.ndarray:
     """For each slot, the row to copy into it from a table where clip i begins at `first_rows[i]`; else `blank`."""
-    video = np.repeat(np.arange(len(starts)), np.diff(starts, append=slots))
-    position = np.arange(slots) - starts[video]
-    return np.where(position < lengths[video], first_rows[video] + position, blank)
+    clip = np.repeat(np.arange(len(starts)), np.diff(starts, append=slots))
+    position = np.arange(slots) - starts[clip]
+    return np.where(position < lengths[clip], first_rows[clip] + position, blank)

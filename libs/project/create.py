@@ -6,15 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..config import Config, validate
-from ..datasets import VideoDataset
 from ..datasets.classes import relabelled, used_classes
 from ..datasets.features.store import FeatureStore
 from ..datasets.splits import Split, choose_split
-from ..engine.checks import Report, check_config
-from ..errors import TadkitError, some
+from ..engine.checks import CheckResult, check_config
+from ..errors import TadkitError, first_few
 from ..files import write_text
 from ..formats.annotations import ReadOptions, collect_annotations, write_annotations
 from ..formats.findings import refuse
@@ -22,7 +19,7 @@ from ..structures import Annotations
 from ..video import read_manifest
 from .config_text import config_text
 from .features import Sampling, absent_videos, extract, file_keys, grid_keys, match_videos, stated_rates
-from .recipe import recipe
+from .settings import project_settings
 
 log = logging.getLogger(__name__)
 
@@ -46,27 +43,27 @@ class Request:
     checkpoint_config: Config | None = None  # for ActionFormer's checkpoints, which hold none
 
 
-def initialise(request: Request) -> Report:
+def initialise(request: Request) -> CheckResult:
     """Write `config.yaml` and `annotations.json`, but only if the data passes every check. Nothing is overwritten."""
     out = request.out
     _refuse_overwriting(out)
     checkpoint, tuned = _checkpoint(request)
-    found = collect_annotations(request.annotations, request.reading)
+    collector = collect_annotations(request.annotations, request.reading)
     folders, videos = request.features, []
     if request.videos:
-        videos = match_videos(found, request.videos, request.skip_missing)
+        videos = match_videos(collector, request.videos, request.skip_missing)
     else:
-        files = file_keys(found, folders)
-    annotations, groups = found.finish(), found.groups if request.reading.group_column else None
+        files = file_keys(collector, folders)
+    annotations, groups = collector.finish(), collector.groups if request.reading.group_column else None
     if videos:
         _split(annotations, groups, request, set())  # so that a fault in the annotations shows before the long wait
         folders = [out / FEATURES]
         extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
-        files = file_keys(found, folders)
+        files = file_keys(collector, folders)
     store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
     absent = absent_videos(store, list(annotations.videos), request.skip_missing)
     if (split := _split(annotations, groups, request, absent)).drawn:
-        log.info(f"Held out for validation (seed {request.seed}): {some(split.drawn)}.")
+        log.info(f"Held out for validation (seed {request.seed}): {first_few(split.drawn)}.")
     rates = stated_rates(store, (key for key in annotations.videos if key not in absent))
     annotations = _as_extracted(split.annotations, folders[0], rates)
     present = replace(annotations, videos={key: each for key, each in annotations.videos.items() if key not in absent})
@@ -85,7 +82,7 @@ def initialise(request: Request) -> Report:
             **({"missing_features": "skip"} if request.skip_missing else {}),
         },
     }
-    for section, settings in _settings(values, annotations, checkpoint, tuned).items():
+    for section, settings in project_settings(values, annotations, checkpoint, tuned).items():
         values[section] = values.get(section, {}) | settings if isinstance(settings, dict) else settings
     if split.on_test:
         log.info("The held-out videos are a test set, so validation during training is off.")
@@ -136,39 +133,3 @@ def _as_extracted(annotations: Annotations, folder: Path, rates: dict[str, float
         for key, video in annotations.videos.items()
     }
     return replace(annotations, videos=videos)
-
-
-def _settings(
-    values: dict[str, Any], annotations: Annotations, checkpoint: Path | None, tuned: Config | None
-) -> dict[str, Any]:
-    """The recipe for the training videos; when fine-tuning, with the checkpoint's model in place of the recipe's."""
-    kept: dict[str, Any] = {}
-    if tuned is not None:
-        if (width := values["dataset"]["input_dim"]) != tuned.dataset.width:
-            raise TadkitError(
-                f"{checkpoint}: it was trained on features of {tuned.dataset.width} channels, but these have {width}. "
-                "Use features from the same extractor."
-            )
-        kept = {"force_upsampling": tuned.dataset.force_upsampling, "max_seq_len": tuned.dataset.max_seq_len}
-    plain = validate(Config, values | {"dataset": values["dataset"] | kept}, "the new config")
-    dataset = VideoDataset(plain, plain.train_split, training=True, strict=False, source=annotations)
-    segments = [dataset.clip(n).segments for n in range(len(dataset))]
-    actions = np.concatenate([np.zeros(0), *(each.lengths for each in segments)])
-    if not len(actions):
-        refuse(check_config(plain, annotations).problems, limit=None)
-        raise TadkitError(
-            f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
-        )
-    sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
-    forced = None if plain.thins_rows else 1
-    if tuned is None:
-        return recipe(*sizes, rate=forced)
-    wanted = forced or tuned.dataset.downsample_rate
-    settings = recipe(*sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
-    if (rate := settings["dataset"]["downsample_rate"]) < wanted:
-        log.info(f"These segments are short, so downsample_rate is {rate}, where the checkpoint has {wanted}.")
-    settings["model"] = tuned.model.model_dump(exclude_defaults=True)
-    settings["dataset"] |= kept | {"input_dim": tuned.dataset.input_dim}
-    # Whether droppath is 0 decides which weights the model has.
-    settings["train_cfg"] |= {"droppath": tuned.train_cfg.droppath, "init_from": str(checkpoint)}
-    return settings | tuned.model_dump(include={"model_name"}, exclude_defaults=True)

@@ -14,7 +14,7 @@ from ..config.dataset import ExtractorConfig
 from ..config.identity import differences
 from ..datasets.features.naming import FPS_ENDING, discover_naming, stated_fps
 from ..datasets.features.store import FeatureStore
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from ..formats.annotations.collector import Collector
 from ..structures import Annotations
 from ..video import extract_videos, find_videos, read_manifest, resolve_settings
@@ -38,18 +38,22 @@ class Sampling:
         return {key: value for key, value in stated.items() if value is not None}
 
 
-def match_videos(found: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
+def match_videos(collector: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
     """The files of the annotated videos. Their ids are respelt to match the files."""
     files = {path.stem: path for path in find_videos(paths)}
-    found.respell(files)
-    if (missing := [key for key in found.ids if key not in files]) and (not skip_missing or missing == found.ids):
+    collector.respell(files)
+    if (missing := [key for key in collector.ids if key not in files]) and (
+        not skip_missing or missing == collector.ids
+    ):
         raise TadkitError(
-            f"{paths[0]}: lacks {len(missing)} of the annotated videos: {some(missing, 10)}. It holds "
-            f"{some(list(files), 3)}. Add them, correct their names, or pass --skip-missing."
+            f"{paths[0]}: lacks {len(missing)} of the annotated videos: {first_few(missing, 10)}. It holds "
+            f"{first_few(list(files), 3)}. Add them, correct their names, or pass --skip-missing."
         )
-    if unused := sorted(set(files) - set(found.ids)):
-        log.info(f"Not annotated, so left out: {some(unused)}. A row with only its name marks a video without events.")
-    return [files[key] for key in found.ids if key in files]
+    if unused := sorted(set(files) - set(collector.ids)):
+        log.info(
+            f"Not annotated, so left out: {first_few(unused)}. A row with only its name marks a video without events."
+        )
+    return [files[key] for key in collector.ids if key in files]
 
 
 def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config | None, skip_missing: bool) -> None:
@@ -66,21 +70,23 @@ def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config 
         _agree(tuned.dataset.extractor.model_dump(), settings.model_dump(), "the checkpoint", "the options")
     failures = extract_videos(videos, folder, settings).failures
     if failures and (not skip_missing or len(failures) == len(videos)):
-        raise TadkitError(f"no features for {some(list(failures))}. Mend these and run again, or pass --skip-missing.")
+        raise TadkitError(
+            f"no features for {first_few(list(failures))}. Mend these and run again, or pass --skip-missing."
+        )
 
 
-def file_keys(found: Collector, folders: Sequence[Path]) -> dict[str, Any]:
+def file_keys(collector: Collector, folders: Sequence[Path]) -> dict[str, Any]:
     """`feat_folder`, `file_prefix`, `file_ext` and `input_dim`. The videos' ids are respelt to match the files."""
     if absent := [folder for folder in folders if not folder.exists()]:
         raise TadkitError(f"{absent[0]}: no such folder of features. Check the path.")
-    naming = discover_naming(folders[0], found.ids)
-    found.respell(naming.ids)
+    naming = discover_naming(folders[0], collector.ids)
+    collector.respell(naming.ids)
     store = FeatureStore(list(map(str, folders)), naming.prefix, naming.extensions)
     keys = {
         "feat_folder": [str(folder.resolve()) for folder in folders],
         "file_prefix": naming.prefix,
         "file_ext": naming.extensions if folders[0].is_dir() else None,
-        "input_dim": _width(store, [key for key in found.ids if not store.missing(key)] or found.ids),
+        "input_dim": _width(store, [key for key in collector.ids if not store.missing(key)] or collector.ids),
     }
     return {
         key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in keys.items() if value
@@ -110,7 +116,7 @@ def absent_videos(store: FeatureStore, ids: Sequence[str], skip_missing: bool) -
     if absent and not skip_missing:
         raise TadkitError(
             f"{store.missing(absent[0])[0]}: not found. {len(absent)} of {len(ids)} videos lack features: "
-            f"{some(absent, 10)}. Add them, correct their names, or pass --skip-missing."
+            f"{first_few(absent, 10)}. Add them, correct their names, or pass --skip-missing."
         )
     return set(absent)
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..config import load_config, read_yaml
 from ..datasets import read_annotations
-from ..errors import TadkitError, some, suggest
+from ..errors import TadkitError, first_few, suggest
 from ..evaluation import read_detections, read_results
 from ..evaluation.results import ANNOTATIONS, DETECTIONS, METRICS
 from ..files import atomic_path, write_text
 from .bma_figure import Measures, transport_figure
 from .page import render_page
-from .runs import MAX_RUNS, Run, Scores, read_history
+from .runs import MAX_RUNS, ReportedRun, Scores, read_history
 
 log = logging.getLogger(__name__)
 
@@ -58,28 +58,34 @@ def _names(folders: Sequence[Path]) -> list[str]:
     return [str(Path(*each[-depth:])) for each in parts]
 
 
-def _read_run(folder: Path, name: str, number: int) -> Run:
+def _read_run(folder: Path, name: str, number: int) -> ReportedRun:
     if not folder.is_dir():
         raise TadkitError(f"{folder}: no such folder. Give one that `train`, `eval` or `score --out` wrote.")
     history = read_history(folder / HISTORY) if (folder / HISTORY).exists() else None
     settings = read_yaml(folder / CONFIG) if (folder / CONFIG).exists() else None
     if (folder / METRICS).exists():
         results, truth = read_results(folder), read_annotations(folder / ANNOTATIONS)
-        return Run(name, number, Scores(results, read_detections(folder / DETECTIONS), truth), history, settings)
+        return ReportedRun(
+            name, number, Scores(results, read_detections(folder / DETECTIONS), truth), history, settings
+        )
     if history is None:
         inside = sorted({file.parent.name for kind in (METRICS, HISTORY) for file in folder.glob(f"*/{kind}")})
         remedy = (
-            f"Give the runs in it: {some(inside)}." if inside else "Run `tadkit eval` or `tadkit score --out` first."
+            f"Give the runs in it: {first_few(inside)}."
+            if inside
+            else "Run `tadkit eval` or `tadkit score --out` first."
         )
         raise TadkitError(f"{folder}: it has neither {METRICS} nor {HISTORY}. {remedy}")
     log.warning(f"{folder}: it has no {METRICS}, so only its training is shown. Run `tadkit eval` on it.")
-    return Run(name, number, None, history, settings)
+    return ReportedRun(name, number, None, history, settings)
 
 
-def _measures(folders: Sequence[Path], runs: Sequence[Run], video: str) -> dict[int, Measures]:
+def _measures(folders: Sequence[Path], runs: Sequence[ReportedRun], video: str) -> dict[int, Measures]:
     known = list(dict.fromkeys(key for run in runs if run.scores for key in run.scores.truth.videos))
     if video not in known:
-        remedy = suggest(video, known) or (f" Choose from {some(known)}." if known else " Run `tadkit eval` first.")
+        remedy = suggest(video, known) or (
+            f" Choose from {first_few(known)}." if known else " Run `tadkit eval` first."
+        )
         raise TadkitError(f"No run was scored on the video '{video}'.{remedy}")
     measures = {}
     for folder, run in zip(folders, runs, strict=True):

@@ -12,7 +12,7 @@ from matplotlib.figure import SubFigure
 
 from ..structures import Annotations
 from .drawing import INK, MUTED, export, figure
-from .runs import Run, scored
+from .runs import ReportedRun, scored
 
 WIDTH, PLANS_A_ROW, MAX_LANES = 12.0, 4, 4
 Segment = tuple[float, float, str]
@@ -31,16 +31,19 @@ class Measures:
     costs: np.ndarray  # (2,)
 
 
-def transport_figure(video: str, runs: list[Run], measures: Mapping[int, Measures]) -> dict[str, bytes]:
-    """As "png" and "pdf". `measures` goes by `Run.number`; a run without an entry shows its segments alone."""
+def transport_figure(video: str, runs: list[ReportedRun], measures: Mapping[int, Measures]) -> dict[str, bytes]:
+    """As "png" and "pdf". `measures` goes by `ReportedRun.number`; a run without an entry shows its segments alone."""
     pairs = [(run, scores) for run, scores in scored(runs) if video in scores.truth.videos]
     truth = _annotated(pairs[0][1].truth, video)
     tracks = [("Ground truth", INK, truth)]
     for run, scores in pairs:
-        found = scores.detections
-        found = found[np.array([key == video for key in found.video_ids], bool)[found.videos]]
-        found = found[np.argsort(-found.scores, kind="stable")[: max(len(truth), 1)]]
-        segments = [(start, end, found.classes[n]) for (start, end), n in zip(found.bounds, found.labels, strict=True)]
+        detections = scores.detections
+        detections = detections[np.array([key == video for key in detections.video_ids], bool)[detections.videos]]
+        detections = detections[np.argsort(-detections.scores, kind="stable")[: max(len(truth), 1)]]
+        segments = [
+            (start, end, detections.classes[n])
+            for (start, end), n in zip(detections.bounds, detections.labels, strict=True)
+        ]
         tracks.append((run.name, run.colour, segments))
     end = max([pairs[0][1].truth.videos[video].duration or 1e-3, *(s[1] for _, _, each in tracks for s in each)])
     models = [(run, measures[run.number]) for run, _ in pairs if run.number in measures]
@@ -108,7 +111,7 @@ def _lanes(segments: list[Segment], slack: float) -> list[int]:
     return lanes
 
 
-def _measures(axes: Axes, run: Run, measures: Measures, peak: float) -> None:
+def _measures(axes: Axes, run: ReportedRun, measures: Measures, peak: float) -> None:
     for side, sign in enumerate((1, -1)):
         target, predicted = (None, None) if side else ("Target", "Predicted")
         axes.fill_between(measures.times, sign * measures.target[side], color="#aab2be", linewidth=1, label=target)
@@ -119,7 +122,7 @@ def _measures(axes: Axes, run: Run, measures: Measures, peak: float) -> None:
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, borderpad=0, borderaxespad=0, fontsize=9)
 
 
-def _plans(part: SubFigure, models: list[tuple[Run, Measures]]) -> None:
+def _plans(part: SubFigure, models: list[tuple[ReportedRun, Measures]]) -> None:
     cells = part.subplots(math.ceil(2 * len(models) / PLANS_A_ROW), PLANS_A_ROW, squeeze=False).ravel()
     for axes in cells[2 * len(models) :]:
         axes.set_visible(False)

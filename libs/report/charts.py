@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator
 
 from ..evaluation.schema import Results
 from .drawing import export, figure
-from .runs import Run, scored
+from .runs import ReportedRun, scored
 
 OUTCOME_COLOURS = {
     "correct": "#3f9b7a",
@@ -30,7 +30,7 @@ MAX_CURVES, MAX_POINTS = 12, 100
 Line = tuple[str, np.ndarray, np.ndarray]  # colour, x, y
 
 
-def map_chart(runs: list[Run]) -> bytes:
+def map_chart(runs: list[ReportedRun]) -> bytes:
     lines: list[Line] = []
     for run, scores in scored(runs):
         order = np.argsort(scores.results.tiou)
@@ -38,7 +38,7 @@ def map_chart(runs: list[Run]) -> bytes:
     return _lines(lines, "tIoU threshold", (5.4, 2.6))
 
 
-def training_charts(runs: list[Run]) -> dict[str, bytes]:
+def training_charts(runs: list[ReportedRun]) -> dict[str, bytes]:
     """By title: one for each term that any run has logged."""
     rows = {run.colour: [*run.history.steps, *run.history.validation] for run in runs if run.history}
     logged = {key for each in rows.values() for row in each for key in row}

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ..evaluation.schema import Results
 from ..evaluation.summaries import KIND_NAMES, group_name, protocol_entries
-from ..formats.text_tables import Table
-from .runs import Run, scored
+from ..formats.text_tables import TextTable
+from .runs import ReportedRun, scored
 
 Values = Mapping[str, float | None]
 _SAME_TASK = ("videos", "instances", "classes", "class_agnostic")
@@ -27,19 +27,19 @@ class Cell(NamedTuple):
 class Comparison:
     title: str
     heading: str  # of the first column
-    runs: Sequence[Run]
+    runs: Sequence[ReportedRun]
     rows: dict[str, list[Cell]]
     note: str = ""
 
-    def cell(self, row: str, run: Run) -> Cell:
+    def cell(self, row: str, run: ReportedRun) -> Cell:
         return self.rows[row][[each.number for each in self.runs].index(run.number)]
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         rows = [[name, *(cell.text for cell in cells)] for name, cells in self.rows.items()]
-        return Table(self.title, [self.heading, *(run.name for run in self.runs)], rows, self.note)
+        return TextTable(self.title, [self.heading, *(run.name for run in self.runs)], rows, self.note)
 
 
-def comparisons(runs: list[Run]) -> dict[str, Comparison]:
+def comparisons(runs: list[ReportedRun]) -> dict[str, Comparison]:
     """By short name. Empty if no run has been scored."""
     columns, results = [run for run, _ in scored(runs)], [scores.results for _, scores in scored(runs)]
     if not results:
@@ -109,18 +109,18 @@ def comparisons(runs: list[Run]) -> dict[str, Comparison]:
     }
 
 
-def protocols(runs: list[Run]) -> Comparison:
+def protocols(runs: list[ReportedRun]) -> Comparison:
     entries = {run.number: dict(protocol_entries(scores.results)) for run, scores in scored(runs)}
     return _texts("Protocol", [run for run, _ in scored(runs)], list(entries.values()), only_differences=False)
 
 
-def settings(runs: list[Run]) -> Comparison:
+def settings(runs: list[ReportedRun]) -> Comparison:
     known = [run for run in runs if run.settings]
     flat = [dict(_flatten(run.settings or {})) for run in known]
     return _texts("Settings that differ", known, flat, only_differences=True)
 
 
-def protocol_differences(runs: list[Run]) -> list[str]:
+def protocol_differences(runs: list[ReportedRun]) -> list[str]:
     """What, apart from the detector, makes the runs' scores differ."""
     results = [scores.results for _, scores in scored(runs)]
     facts = [
@@ -139,7 +139,7 @@ def _task(results: Results) -> tuple[Any, ...]:
     return results.tiou, set(results.per_class), [results.protocol.get(key) or None for key in _SAME_TASK]
 
 
-def _texts(title: str, runs: list[Run], columns: list[dict[str, str]], *, only_differences: bool) -> Comparison:
+def _texts(title: str, runs: list[ReportedRun], columns: list[dict[str, str]], *, only_differences: bool) -> Comparison:
     rows = {key: [Cell(column.get(key, "-")) for column in columns] for each in columns for key in each}
     return Comparison(
         title, "Key", runs, {k: row for k, row in rows.items() if not only_differences or len(set(row)) > 1}

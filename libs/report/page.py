@@ -9,12 +9,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ..evaluation.summaries import KIND_NAMES
 from .charts import OUTCOME_COLOURS, map_chart, profile_chart, training_charts
 from .comparisons import comparisons, protocol_differences, protocols, settings
-from .runs import Run, scored
+from .runs import ReportedRun, scored
 from .timelines import timeline_data
 
 
 def render_page(
-    runs: list[Run], title: str, video: str | None = None, figure: Mapping[str, bytes] | None = None
+    runs: list[ReportedRun], title: str, video: str | None = None, figure: Mapping[str, bytes] | None = None
 ) -> str:
     """HTML that needs no other file. `figure` is the `transport_figure` of `video`."""
     environment = Environment(

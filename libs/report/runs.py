@@ -35,7 +35,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportedRun:
     name: str
     number: int  # its place in the report
     scores: Scores | None  # None: not evaluated yet
@@ -51,5 +51,5 @@ def read_history(path: Path) -> History:
     return validate(History, read_versioned(path, HISTORY_VERSION), path)
 
 
-def scored(runs: list[Run]) -> list[tuple[Run, Scores]]:
+def scored(runs: list[ReportedRun]) -> list[tuple[ReportedRun, Scores]]:
     return [(run, run.scores) for run in runs if run.scores]

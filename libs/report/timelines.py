@@ -12,12 +12,12 @@ from ..evaluation.overlaps import ranks
 from ..evaluation.schema import OUTCOMES
 from ..evaluation.summaries import KIND_NAMES
 from ..structures import Annotations, Detections
-from .runs import Run, scored
+from .runs import ReportedRun, scored
 
 BUDGET = 300_000  # detections of one run, shared evenly between its videos
 
 
-def timeline_data(runs: list[Run]) -> dict[str, Any]:
+def timeline_data(runs: list[ReportedRun]) -> dict[str, Any]:
     """For timelines.js. Runs that were scored against the same annotations share one entry of `truths`."""
     pairs = scored(runs)
     durations: dict[str, float] = {}
@@ -45,17 +45,17 @@ def timeline_data(runs: list[Run]) -> dict[str, Any]:
     tracks, cap = [], None
     for run, scores in pairs:
         matching = match(scores.detections, scores.truth, [tiou], clean=False)
-        found, count = matching.found, len(scores.truth.videos)
+        detections, count = matching.detections, len(scores.truth.videos)
         share = max(BUDGET // count, 10)
         limits = np.maximum(2 * np.bincount(matching.truth.videos, minlength=count), share)
-        rows = np.flatnonzero(found.videos < count)
-        rows = rows[np.argsort(-found.scores[rows], kind="stable")]
-        shown = ranks(found.videos[rows]) < limits[found.videos[rows]]
+        rows = np.flatnonzero(detections.videos < count)
+        rows = rows[np.argsort(-detections.scores[rows], kind="stable")]
+        shown = ranks(detections.videos[rows]) < limits[detections.videos[rows]]
         rows, cap = rows[shown], cap if shown.all() else min(cap or share, share)
         if (truth := columns(matching.truth, scores.truth)) not in truths:
             truths.append(truth)
         outcome = outcomes(matching)[0, rows].astype("u1")
-        data = columns(found[rows], scores.truth, scores=found.scores[rows].astype("<f8"), outcomes=outcome)
+        data = columns(detections[rows], scores.truth, scores=detections.scores[rows].astype("<f8"), outcomes=outcome)
         tracks.append({"name": run.name, "colour": run.colour, "truth": truths.index(truth), "columns": data})
 
     first = pairs[0][1]

@@ -10,18 +10,18 @@ from typing import Any
 
 from ..config import Config
 from ..config.dataset import as_list
+from ..config.identity import dotted
 from ..datasets import read_annotations
 from ..datasets.features.store import missing_data
 from ..errors import TadkitError
 from ..files import read_versioned, write_json
-from .study_file import dotted
 
 FORMAT_VERSION = 1
 _RECORD = ".study.json"  # hidden, because training wants a folder that looks unused
 
 
 @dataclass(frozen=True)
-class Place:
+class KeyedFolder:
     """A folder, and the settings and files that its content comes from."""
 
     folder: Path
@@ -65,18 +65,18 @@ class Fingerprints:
         return self._known[key]
 
 
-def training_place(cfg: Config, runs: Path, files: Fingerprints) -> Place:
+def training_place(cfg: Config, runs: Path, files: Fingerprints) -> KeyedFolder:
     ignored: dict[str, Any] = {"output_folder": True, "devices": True, "test_cfg": True}
     if not cfg.train_cfg.bma.active:  # then its settings change nothing, and all sweeps share one baseline
         ignored["train_cfg"] = {"bma"}
     return _place(runs, "run", cfg, files.training(cfg), exclude=ignored)
 
 
-def scoring_place(cfg: Config, run: Path, files: Fingerprints) -> Place:
+def scoring_place(cfg: Config, run: Path, files: Fingerprints) -> KeyedFolder:
     return _place(run, "scores", cfg, files.scoring(cfg), include={"test_cfg"})
 
 
-def _place(parent: Path, kind: str, cfg: Config, files: str, **keys: Any) -> Place:
+def _place(parent: Path, kind: str, cfg: Config, files: str, **keys: Any) -> KeyedFolder:
     """Named after the settings that are not defaults, so that a run outlasts an upgrade that adds a key.
 
     If an upgrade has changed a default, that folder's record disagrees, and the name comes from all settings.
@@ -85,8 +85,8 @@ def _place(parent: Path, kind: str, cfg: Config, files: str, **keys: Any) -> Pla
         dotted(cfg.model_dump(mode="json", exclude_defaults=short, **keys)) | {"files": files}
         for short in (True, False)
     )
-    place = Place(parent / f"{kind}_{digest(chosen)}", settings)
-    return place if place.is_free() else Place(parent / f"{kind}_{digest(settings)}", settings)
+    place = KeyedFolder(parent / f"{kind}_{digest(chosen)}", settings)
+    return place if place.is_free() else KeyedFolder(parent / f"{kind}_{digest(settings)}", settings)
 
 
 def digest(content: Any) -> str:

@@ -1,20 +1,19 @@
 """The work that a study hands to a worker process. Torch is imported when a job starts."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-from filelock import FileLock, Timeout
 
 from ..config import Config
 from ..errors import TadkitError
-from ..files import atomic_path, check_writable, write_text
+from ..files import atomic_path, locked, write_text
 from .identity import Fingerprints
 from .measurements import Efficiency
-from .plan import Run
+from .plan import PlannedRun
 from .workers import Busy
 
 
@@ -22,7 +21,7 @@ from .workers import Busy
 class Training:
     """Train one set of weights, unless that is done, and score it with the `test_cfg` of each of `runs`."""
 
-    runs: Sequence[Run]
+    runs: Sequence[PlannedRun]
     log: Path
 
     def __str__(self) -> str:
@@ -31,7 +30,7 @@ class Training:
 
     def __call__(self, device: str) -> None:
         place = self.runs[0].training
-        with _locked(place.folder):
+        with locked(place.folder / ".study.lock", Busy()):
             place.claim()
             for run in self.runs:
                 if not run.scored:  # another study may have done it since this one began
@@ -43,7 +42,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Measuring:
-    run: Run
+    run: PlannedRun
     log: Path
 
     def __str__(self) -> str:
@@ -55,7 +54,7 @@ class Measuring:
         return measure(self.run.trial.cfg.model_copy(update={"devices": [device]}))
 
 
-def _train(run: Run, cfg: Config) -> Path:
+def _train(run: PlannedRun, cfg: Config) -> Path:
     from ..engine.checkpoints import checkpoint_name, list_checkpoints
     from ..engine.training.trainer import train
 
@@ -72,7 +71,7 @@ def _train(run: Run, cfg: Config) -> Path:
     return last
 
 
-def _score(run: Run, cfg: Config, checkpoint: Path) -> None:
+def _score(run: PlannedRun, cfg: Config, checkpoint: Path) -> None:
     """The folder of scores also gets what `eval` and `report` look for in a run's folder."""
     from ..engine.scoring import evaluate_run
 
@@ -88,23 +87,7 @@ def _score(run: Run, cfg: Config, checkpoint: Path) -> None:
     evaluate_run(cfg, checkpoint, out=folder)
 
 
-def _check_files(run: Run) -> None:
+def _check_files(run: PlannedRun) -> None:
     files, cfg = Fingerprints(), run.trial.cfg
     if (files.training(cfg), files.scoring(cfg)) != (run.training.settings["files"], run.scoring.settings["files"]):
         raise TadkitError(f"the data of {run.trial.dataset} has changed since the study began. Run the study again.")
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    check_writable(folder)
-    lock = FileLock(folder / ".study.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise Busy from None
-    except NotImplementedError:  # a cluster's file system may have no locks
-        pass
-    try:
-        yield
-    finally:
-        lock.release()

@@ -8,7 +8,7 @@ from ..errors import TadkitError
 from ..evaluation import Results, read_results
 from ..evaluation.results import METRICS
 from .columns import Column, study_columns
-from .identity import Fingerprints, Place, scoring_place, training_place
+from .identity import Fingerprints, KeyedFolder, scoring_place, training_place
 from .measurements import read_measurements, write_measurements
 from .study_file import Study, Trial
 
@@ -16,10 +16,10 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     trial: Trial
-    training: Place
-    scoring: Place  # inside the training folder, one for each `test_cfg`
+    training: KeyedFolder
+    scoring: KeyedFolder  # inside the training folder, one for each `test_cfg`
 
     @property
     def scored(self) -> bool:
@@ -30,11 +30,11 @@ class Plan:
     def __init__(self, study: Study, out: Path, files: Fingerprints | None = None) -> None:
         self.study, self.out, self.columns = study, out.absolute(), study_columns(study)
         files = files or Fingerprints()
-        self.runs: list[Run] = []
+        self.runs: list[PlannedRun] = []
         for trial in study.trials:
             try:
                 training = training_place(trial.cfg, self.out / "runs", files)
-                self.runs.append(Run(trial, training, scoring_place(trial.cfg, training.folder, files)))
+                self.runs.append(PlannedRun(trial, training, scoring_place(trial.cfg, training.folder, files)))
             except TadkitError as error:
                 raise TadkitError(
                     f"{study.path}: {trial.dataset}: {error}\nFor other data, give --data [NAME=]CONFIG."
@@ -50,7 +50,7 @@ class Plan:
     def file(self, suffix: str) -> Path:
         return self.out / f"{self.study.name}.{suffix}"
 
-    def results(self, run: Run) -> Results | None:
+    def results(self, run: PlannedRun) -> Results | None:
         if run.scoring.folder not in self._results and run.scored:
             try:
                 self._results[run.scoring.folder] = read_results(run.scoring.folder)
@@ -60,7 +60,7 @@ class Plan:
                 ) from None
         return self._results.get(run.scoring.folder)
 
-    def value(self, run: Run, column: Column) -> float | None:
+    def value(self, run: PlannedRun, column: Column) -> float | None:
         source = self.measurements.get(run.training.folder.name) if column.measured else self.results(run)
         return None if source is None else column.read(source)
 

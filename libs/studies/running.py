@@ -12,7 +12,7 @@ from ..engine.checks import check_dataset
 from ..errors import TadkitError
 from ..files import check_writable
 from .jobs import Measuring, Training
-from .plan import Plan, Run
+from .plan import Plan, PlannedRun
 from .tables import write_tables
 from .workers import J, Workers
 
@@ -60,13 +60,13 @@ def run_studies(plans: Sequence[Plan], devices: Sequence[str] = (), variants: Se
     return failures
 
 
-def _chosen(plan: Plan, variants: Sequence[str]) -> list[Run]:
+def _chosen(plan: Plan, variants: Sequence[str]) -> list[PlannedRun]:
     names = plan.study.with_baselines(variants or list(plan.study.baselines))
     return [run for run in plan.runs if run.trial.variant in names]
 
 
-def _training_jobs(chosen: Mapping[Plan, Sequence[Run]]) -> list[Training]:
-    missing: dict[Path, dict[Path, Run]] = defaultdict(dict)
+def _training_jobs(chosen: Mapping[Plan, Sequence[PlannedRun]]) -> list[Training]:
+    missing: dict[Path, dict[Path, PlannedRun]] = defaultdict(dict)
     for plan, runs in chosen.items():
         for run in runs if plan.trains else ():
             if not run.scored:
@@ -74,12 +74,12 @@ def _training_jobs(chosen: Mapping[Plan, Sequence[Run]]) -> list[Training]:
     return [Training(runs, _log_file(runs[0])) for each in missing.values() for runs in [list(each.values())]]
 
 
-def _log_file(run: Run) -> Path:
+def _log_file(run: PlannedRun) -> Path:
     folder = run.training.folder
     return folder.parents[1] / "logs" / f"{folder.name}.log"
 
 
-def _check_data(runs: Sequence[Run]) -> None:
+def _check_data(runs: Sequence[PlannedRun]) -> None:
     """Open every data set, so that a fault in the last one shows now and not after hours."""
     keys = {"dataset", "dataset_name", "train_split", "val_split"}
     for trial in {run.trial.cfg.model_dump_json(include=keys): run.trial for run in runs}.values():

@@ -9,27 +9,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from ..config.identity import Affects, dotted, settings
 from ..config.loading import SHIPPED, find_config, load_config, validate
 from ..config.schema import Config, Names
 from ..config.section import Section, require
 from ..config.yaml_files import read_yaml
-from ..errors import TadkitError, some, suggest
+from ..errors import TadkitError, first_few, suggest
 
 MAX_RUNS = 10_000
 _OWN_KEYS = {"init_rand_seed": "seeds", "devices": "--devices", "output_folder": "--out"}
-# These keys under `dataset` say how a detector is trained. The others say what the data is.
-_RECIPE_KEYS = {"max_seq_len", "trunc_thresh", "crop_ratio", "downsample_rate", "force_upsampling"}
-
-
-def dotted(values: Any) -> Any:
-    """Overrides with nested sections written out as dotted keys, so that a later one replaces an earlier one."""
-    if not isinstance(values, Mapping):
-        return {} if values is None else values
-    flat = {}
-    for key, value in values.items():
-        inner = {f"{key}.{k}": v for k, v in dotted(value).items()} if isinstance(value, Mapping) else {str(key): value}
-        flat.update(inner)
-    return flat
 
 
 Overrides = Annotated[dict[str, Any], BeforeValidator(dotted)]
@@ -191,14 +179,14 @@ def _datasets(file: StudyFile, path: Path, data: Sequence[str]) -> dict[str, tup
     chosen: dict[str, tuple[Path, dict[str, Any]]] = {}
     for item in data or listed:
         if item in listed:
-            name, found = item, (_locate(str(listed[item].config), path), listed[item].set)
+            name, source = item, (_locate(str(listed[item].config), path), listed[item].set)
         elif not os.path.isfile(item) and (named := re.fullmatch(r"([^=]+)=(.+)", item)):
-            name, found = named[1], (find_config(named[2]), {})
+            name, source = named[1], (find_config(named[2]), {})
         else:
-            name, found = Path(item).stem, (find_config(item), {})
+            name, source = Path(item).stem, (find_config(item), {})
         if name in chosen:
             raise TadkitError(f"--data: two data sets are called '{name}'. Name them, as in --data NAME={item}.")
-        chosen[name] = found
+        chosen[name] = source
     if not chosen:
         raise TadkitError(f"{path}: it names no data. Add `config:` or `datasets:`, or give --data CONFIG.")
     return chosen
@@ -219,9 +207,8 @@ def _resolve(data: Path, recipe: Path | None, changes: dict[str, Any]) -> Config
     # The changes may complete the data's config, but those to the model are meant for the recipe.
     about_data = ("dataset", "dataset_name", "train_split", "val_split")
     cfg = load_config(data, {key: value for key, value in changes.items() if key.partition(".")[0] in about_data})
-    described = cfg.model_dump(mode="json", include=set(about_data), exclude={"dataset": _RECIPE_KEYS})
-    return load_config(recipe, dotted(described) | {"test_cfg.ext_score_file": cfg.test_cfg.ext_score_file} | changes)
+    return load_config(recipe, settings(cfg, Affects.DATA) | changes)
 
 
 def _choose(name: str, choices: Mapping[str, Any]) -> str:
-    return suggest(name, choices) or (f" Choose from {some(list(choices), 10)}." if choices else " Add it there.")
+    return suggest(name, choices) or (f" Choose from {first_few(list(choices), 10)}." if choices else " Add it there.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..files import write_text
-from ..formats.text_tables import Table
+from ..formats.text_tables import TextTable
 from .columns import Column
 from .plan import Plan
 from .statistics import Summary, across_datasets, paired_difference
@@ -25,18 +25,18 @@ class _Values:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.baselines = plan, plan.study.baselines
-        self.found: dict[tuple[str, str, str], dict[tuple[str, int], float]] = defaultdict(dict)
+        self.numbers: dict[tuple[str, str, str], dict[tuple[str, int], float]] = defaultdict(dict)
         for run in plan.runs:
             for column in plan.columns:
                 if (value := plan.value(run, column)) is not None:
                     trial = run.trial
-                    self.found[trial.variant, column.name, trial.dataset][trial.dataset, trial.seed] = value
+                    self.numbers[trial.variant, column.name, trial.dataset][trial.dataset, trial.seed] = value
         datasets = plan.study.datasets
         self.groups = [(_ALL, datasets)] * (len(datasets) > 1) + [(name, [name]) for name in datasets]
 
     def cell(self, variant: str, column: Column, datasets: Sequence[str]) -> _Cell:
         own, other = (
-            {key: value for name in datasets for key, value in self.found.get((each, column.name, name), {}).items()}
+            {key: value for name in datasets for key, value in self.numbers.get((each, column.name, name), {}).items()}
             for each in (variant, self.baselines[variant] or "")
         )
         return _Cell(across_datasets(own, datasets), paired_difference(own, other))
@@ -48,7 +48,7 @@ class _Values:
         return [column for column in self.plan.columns if column.tiou in {None, *set.intersection(*scored)}]
 
 
-def study_tables(plan: Plan) -> list[Table]:
+def study_tables(plan: Plan) -> list[TextTable]:
     """One over all data sets if there are several, then one for each."""
     values = _Values(plan)
     return [_table(values, name, datasets, first=not n) for n, (name, datasets) in enumerate(values.groups)]
@@ -62,7 +62,7 @@ def write_tables(plan: Plan) -> None:
     write_text(plan.file("runs.csv"), _runs(plan).csv())
 
 
-def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) -> Table:
+def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) -> TextTable:
     columns, baselines = values.columns(datasets), values.baselines
     compared = list(dict.fromkeys(filter(None, baselines.values())))
     # With one column there is room to show each data set beside the mean of all.
@@ -81,7 +81,7 @@ def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) 
             row += [*map(_difference, differences), _counts(differences)]
         rows.append(row + [""] * (len(header) - len(row)))
     note = _note(values.plan, compared) if first else ""
-    return Table(f"{values.plan.study.title}: {name}", header, rows, note, 1 + (len(compared) > 1))
+    return TextTable(f"{values.plan.study.title}: {name}", header, rows, note, 1 + (len(compared) > 1))
 
 
 def _note(plan: Plan, compared: Sequence[str]) -> str:
@@ -128,7 +128,7 @@ def _counts(summaries: Iterable[Summary | None]) -> str:
     return str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
 
 
-def _statistics(values: _Values) -> Table:
+def _statistics(values: _Values) -> TextTable:
     header = ["dataset", "variant", "column", "seeds", "mean", "deviation"]
     header += ["baseline", "pairs", "difference", "low", "high"]
     rows = []
@@ -141,16 +141,16 @@ def _statistics(values: _Values) -> Table:
                 interval = (difference and difference.interval) or (None, None)
                 paired = (difference.count, difference.mean, *interval) if difference else (0, None, None, None)
                 rows.append([name, variant, column.name, *map(_number, own), baseline or "", *map(_number, paired)])
-    return Table("", header, rows)
+    return TextTable("", header, rows)
 
 
-def _runs(plan: Plan) -> Table:
+def _runs(plan: Plan) -> TextTable:
     rows = []
     for run in plan.runs:
         numbers = [_number(plan.value(run, column)) for column in plan.columns]
         folder = run.scoring.folder.relative_to(plan.out).as_posix() if plan.results(run) else ""
         rows.append([run.trial.dataset, run.trial.variant, str(run.trial.seed), *numbers, folder])
-    return Table("", ["dataset", "variant", "seed", *(column.name for column in plan.columns), "folder"], rows)
+    return TextTable("", ["dataset", "variant", "seed", *(column.name for column in plan.columns), "folder"], rows)
 
 
 def _number(value: float | None) -> str:

@@ -22,7 +22,7 @@ BATCH_PICTURES = {"cpu": 16, "cuda": 128}
 BATCHES_AHEAD = 4
 
 
-class Reading:
+class DecodingVideo:
     """A video that is being decoded in the background, in batches of (N, size, size, 3) bytes. Close it after use."""
 
     def __init__(self, path: Path, settings: ExtractorConfig, size: int, batch: int) -> None:
@@ -71,10 +71,10 @@ class Extractor:
         with closing(self.read(Path(path))) as reading:
             return np.concatenate(list(self.rows(reading))), reading.sampler.duration
 
-    def read(self, path: Path) -> Reading:
-        return Reading(path, self.settings, self.encoder.size, self.batch)
+    def read(self, path: Path) -> DecodingVideo:
+        return DecodingVideo(path, self.settings, self.encoder.size, self.batch)
 
-    def rows(self, reading: Reading) -> Iterator[np.ndarray]:
+    def rows(self, reading: DecodingVideo) -> Iterator[np.ndarray]:
         """The video's features, a few rows at a time."""
         for rows in self.encode(reading.batches):
             if not np.isfinite(rows).all():
@@ -95,8 +95,8 @@ class Extractor:
             held = pictures if held is None else torch.cat([held, pictures])
             if len(held) >= window:
                 starts = torch.arange(0, len(held) - window + 1, step)
-                for some in starts.split(max(1, self.batch // len(positions))):
-                    yield self._run(self.encoder.rows, held[some[:, None] + positions]).cpu().numpy()
+                for batch_starts in starts.split(max(1, self.batch // len(positions))):
+                    yield self._run(self.encoder.rows, held[batch_starts[:, None] + positions]).cpu().numpy()
                 held, any_row = held[len(starts) * step :], True
         if held is not None and not any_row:
             yield self._run(self.encoder.rows, held[positions.clamp(max=len(held) - 1)][None]).cpu().numpy()

@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from ..files import atomic_path
+from ..files import atomic_path, locked
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
-from .extractor import Extractor, Reading
+from .extractor import DecodingVideo, Extractor
 from .presets import DEFAULT_MODEL, PRESETS, describe
 from .sources import BadVideo, find_videos
 
@@ -39,7 +39,8 @@ class Extraction:
 def extract_videos(paths: Iterable[str | Path], out: Path, settings: ExtractorConfig) -> Extraction:
     """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out."""
     videos, result = find_videos(paths), Extraction()
-    with _locked(out):
+    busy = TadkitError(f"{out}: another extraction is writing here. Wait for it, or choose another folder.")
+    with locked(out / ".lock", busy):  # two runs would each drop the other's videos from the manifest
         manifest = _existing_manifest(out, settings)
         pending = []
         for path in videos:
@@ -88,7 +89,7 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
         manifest.save(out)
 
 
-def _read_ahead(extractor: Extractor, paths: list[Path]) -> Generator[Reading, None, None]:
+def _read_ahead(extractor: Extractor, paths: list[Path]) -> Generator[DecodingVideo, None, None]:
     """Each video starts to decode while the model is still at work on the one before."""
     readings = [extractor.read(paths[0])]
     try:
@@ -172,24 +173,3 @@ def _noting_failure(path: Path, result: Extraction) -> Iterator[None]:
         unreadable = isinstance(error, OSError) and f"{path}: cannot be read ({error.strerror}). Check the file."
         result.failures[path.stem] = unreadable or str(error)
         log.warning("%s", result.failures[path.stem])
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    """Two runs in one folder would each drop the other's videos from the manifest."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(out / ".lock")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise TadkitError(
-            f"{out}: another extraction is writing here. Wait for it, or choose another folder."
-        ) from None
-    except OSError as error:
-        raise TadkitError(f"{out}: cannot be written ({error.strerror}). Choose another folder.") from None
-    try:
-        yield
-    finally:
-        lock.release()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..config.dataset import ExtractorConfig
-from ..errors import TadkitError, some
+from ..errors import TadkitError, first_few
 from .encoders import Encoder, ImageEncoder, VideoEncoder, as_map, describe_motion
 from .model_files import clip_frames, read_model_config, read_model_file
 
@@ -86,7 +86,7 @@ def _load_network(model: str, config: dict[str, Any]) -> Any:
         )
     # transformers fills missing weights with random numbers. The pooler is unused, and classifiers lack it.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise TadkitError(f"{model}: its files lack the weights {some(missing, 2)}. Save or download it again.")
+        raise TadkitError(f"{model}: its files lack the weights {first_few(missing, 2)}. Save or download it again.")
     return network
 
 

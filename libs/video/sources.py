@@ -14,7 +14,7 @@ class BadVideo(TadkitError):
 
 def find_videos(paths: Iterable[str | Path]) -> list[Path]:
     """The files named, and the videos in the folders named and below them. A video's id is its file's stem."""
-    found: dict[str, Path] = {}
+    by_id: dict[str, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise TadkitError(f"{path}: there is no such file or folder. Check the path.")
@@ -25,10 +25,10 @@ def find_videos(paths: Iterable[str | Path]) -> list[Path]:
             )
         for video in videos:
             # Ids name files, and some file systems ignore letter case.
-            first = found.setdefault(video.stem.casefold(), video)
+            first = by_id.setdefault(video.stem.casefold(), video)
             if first != video and (first.stem != video.stem or first.resolve() != video.resolve()):
                 raise TadkitError(f"{first} and {video} would both have the id '{video.stem}'. Rename one of them.")
-    return list(found.values())
+    return list(by_id.values())
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -107,7 +107,7 @@ def test_spellings_of_times(tmp_path, separator, cells, seconds):
         ("a.csv", SAMPLES["epic"][0]["EPIC_100_train.csv"], "--label-column verb"),
         ("a.json", SAMPLES["label studio"][0]["a.json"], "--label-fps"),
         ("a.json", '{"results": {}}', "no key 'database'"),
-        ("a.json", database(format_version=2), "newer tadkit"),
+        ("a.json", database(format_version=2), "Upgrade tadkit"),
         ("a.json", database({"label": "x"}), "video 'cat': 'segment' is missing"),
         ("a.json", database({"label": "x", "segment": "12"}), r"must be \[start, end\]"),
         ("a.json", database({"label": "x", "segment": [0, float("nan")]}), "the end must be a number"),

@@ -5,11 +5,11 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from feature_samples import ARRAY, WRITERS, config, save_hdf5
+from feature_samples import ARRAY, WRITERS, config, read_features, save_hdf5
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tadkit.datasets import VideoDataset, read_features, wrap_features
+from tadkit.datasets import VideoDataset, wrap_features
 from tadkit.errors import TadkitError
 
 

@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 import pytest
 from annotation_samples import SAMPLES
-from feature_samples import ARRAY, WRITERS, config
+from feature_samples import ARRAY, WRITERS, config, read_features
 
-from tadkit.datasets import read_annotations, read_features
+from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
 from tadkit.formats.annotations import ReadOptions
 
@@ -65,7 +65,7 @@ def test_mutated_features(tmp_path, name):
 _CAPPED = """
 import resource, sys
 from tadkit.datasets import read_annotations
-from tadkit.datasets.arrays import open_array
+from tadkit.datasets.features.arrays import open_array
 from tadkit.errors import TadkitError
 resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tadkit.errors import TadkitError
 from tadkit.evaluation import read_detections, write_detections
-from tadkit.formats.text_tables import Table
+from tadkit.formats.text_tables import TextTable
 
 TRICKY = ['<b>"x"</b>', "=1+1", "'=1+1", "-abc", "@sum", "a,b;c", "it's", "'", "007", "NA", "跳 é"]
 names = st.sampled_from(TRICKY) | st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5)
@@ -104,7 +104,7 @@ def test_bad_detection_files(tmp_path, name, text, message):
 
 
 def test_cells_stay_text_in_every_kind_of_table():
-    table = Table(
+    table = TextTable(
         "50% & more", ["Class", "Gain"], [['<b>"x"</b>', "-1.5"], ["=1+1", "+2"], ["[a]|b_c\n\\d\x1b", "-1+1"]]
     )
     cells = list(csv.reader(io.StringIO(table.csv())))

@@ -136,7 +136,7 @@ def test_terms_gradients_and_candidates_match_the_plain_version(settings):
         edges = [c + torch.tensor([-1, 1]) * (d + delta * d.sum() / 2) for _, c, _, d, _, delta, _ in rows]
         scores = [(old.softmax(0) + new.softmax(0))[1:] / 2 * q.sigmoid() for _, _, old, _, new, _, q in rows]
         expected = (torch.stack(edges) / PER_STEP).clamp(0, len(window)) - 0.5, torch.stack(scores)
-        own = outputs.points.valid & (found.video == video)
+        own = outputs.points.valid & (found.clip == video)
         torch.testing.assert_close((found.bounds[own], found.scores[own]), expected, atol=1e-4, rtol=1e-4)
     edit = splice(batch, outputs.levels[0], model.count)
     assert edit.possible.tolist() == [True, False]

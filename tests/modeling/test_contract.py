@@ -58,7 +58,7 @@ def step(cfg, lengths=(61, 23, 40), segments=SEGMENTS, dtype=torch.float32, **op
 @torch.no_grad()
 def candidates(detector, batch, video):
     found = detector.decode(detector(batch))
-    own = found.video == video
+    own = found.clip == video
     inside = found.position < batch.lengths[video]
     assert not found.scores[own & ~inside].any()
     return found.bounds[own & inside], found.scores[own & inside]

@@ -11,7 +11,7 @@ from tiny import WIDTH, tiny_config
 
 from tadkit.errors import TadkitError
 from tadkit.modeling.detectors import build_detector
-from tadkit.ops.clip_statistics import Runs, group_norm
+from tadkit.ops.clip_statistics import ClipGroups, group_norm
 from tadkit.ops.packing import join, pyramid
 
 
@@ -29,13 +29,13 @@ def test_group_norm_sees_one_clip_at_one_level(packed):
     _, detector, batch = packed
     levels = pyramid(batch, detector.packing)
     points = join(levels)
-    inputs = [torch.randn(shape).double().requires_grad_() for shape in ((len(points.video), 12), 12, 12)]
+    inputs = [torch.randn(shape).double().requires_grad_() for shape in ((len(points.clip), 12), 12, 12)]
     x, weight, bias = inputs
     expected = torch.zeros_like(x)
     for level, video in np.ndindex(3, 3):
-        rows = points.valid & (points.level == level) & (points.video == video)
+        rows = points.valid & (points.level == level) & (points.clip == video)
         expected[rows] = F.group_norm(x[rows].T[None], 3, weight, bias)[0].T
-    found, pull = group_norm(x, Runs.of(levels), 3, weight, bias), torch.randn_like(x)
+    found, pull = group_norm(x, ClipGroups.of(levels), 3, weight, bias), torch.randn_like(x)
     results = [(y, *torch.autograd.grad(y, inputs, pull)) for y in (found, expected)]
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-5)
 
@@ -46,7 +46,7 @@ def test_loss_and_candidates_match_a_plain_loop(packed):
     outputs = outputs._replace(offsets=torch.rand_like(outputs.offsets) * 4, logits=torch.randn_like(outputs.logits))
     points, found, focal, positives = outputs.points, detector.decode(outputs), 0, []
     for n in points.valid.nonzero()[:, 0].tolist():
-        t, stride, video = (int(column[n]) for column in (points.position, points.stride, points.video))
+        t, stride, video = (int(column[n]) for column in (points.position, points.stride, points.clip))
         low, high = cfg.model.regression_range[points.level[n]]
         left, right = (outputs.offsets[n] * stride).tolist()
         probabilities, predicted = outputs.logits[n].sigmoid().tolist(), outputs.centerness[n].sigmoid().item()

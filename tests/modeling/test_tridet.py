@@ -9,7 +9,7 @@ from tiny import WIDTH, tiny_config
 from tadkit.modeling.detectors import build_detector
 from tadkit.modeling.losses import diou_loss, focal_loss
 from tadkit.modeling.targets import assign
-from tadkit.ops.clip_statistics import Runs
+from tadkit.ops.clip_statistics import ClipGroups
 from tadkit.ops.packing import pyramid
 
 CLASSES = 6
@@ -43,10 +43,10 @@ def test_kernels_that_are_wider_than_the_gap_stay_within_a_clip(packed):
     model, batch = packed
     level, layer = pyramid(batch, model.packing)[1], model.backbone.branch[0]
     assert model.packing.radius == 1 and layer.wide.kernel_size == (21,)
-    x = torch.randn(len(level.video), 16)
-    found = layer(x, level, Runs.of([level]))
+    x = torch.randn(len(level.clip), 16)
+    found = layer(x, level, ClipGroups.of([level]))
     for video in range(3):
-        rows = level.valid & (level.video == video)
+        rows = level.valid & (level.clip == video)
         torch.testing.assert_close(found[rows], plain_sgp(layer, x[rows]), atol=1e-4, rtol=1e-4)
 
 
@@ -55,7 +55,7 @@ def plain_offsets(outputs):
     points, offsets = outputs.points, torch.ones(*outputs.logits.shape, 2)
     for level in range(3):
         for video in range(3):
-            rows = (points.valid & (points.level == level) & (points.video == video)).nonzero()[:, 0]
+            rows = (points.valid & (points.level == level) & (points.clip == video)).nonzero()[:, 0]
             starts, ends = F.pad(outputs.boundaries[:, rows], (0, 0, 8, 8))
             for i, row in enumerate(rows):
                 for side, near in enumerate((starts[i : i + 9].flip(0), ends[i + 8 : i + 17])):

@@ -42,7 +42,7 @@ def test_training_pass(shared, variant):
     points, levels = outputs.points, range(len(cfg.model.regression_range))
     targets = detector.targets(outputs, batch)
     for video in range(2):
-        ours = (points.video == video) & points.valid
+        ours = (points.clip == video) & points.valid
         valid = np.concatenate([reference[f"train/mask_{level}"][video] for level in levels]).astype(bool)
         for name in ("logits", "offsets"):
             expected = np.concatenate([reference[f"train/{name}_{level}"][video] for level in levels])[valid]
@@ -82,7 +82,7 @@ def test_inference_in_one_batch(shared, variant):
     assert batch.padded.tolist() == [reference[f"infer/{name}/padded_length"] for name in names]
     outputs = detector(batch)
     for n, (x, level) in enumerate(zip(detector.backbone(batch, outputs.levels), outputs.levels, strict=True)):
-        assert_allclose(x[(level.video == 0) & level.valid].T, reference[f"infer/short/backbone_{n}"], atol=5e-5)
+        assert_allclose(x[(level.clip == 0) & level.valid].T, reference[f"infer/short/backbone_{n}"], atol=5e-5)
 
     videos = [wrap_features(array, cfg, fps=1) for array in arrays]
     for video, name in zip(videos, names, strict=True):
@@ -91,7 +91,7 @@ def test_inference_in_one_batch(shared, variant):
     detections = predictor.detect(videos, names)
     for n, name in enumerate(names):
         for level in range(len(cfg.model.regression_range)):
-            ours = (outputs.points.video == n) & (outputs.points.level == level) & outputs.points.valid
+            ours = (outputs.points.clip == n) & (outputs.points.level == level) & outputs.points.valid
             assert_allclose(outputs.logits[ours], reference[f"infer/{name}/logits_{level}"], atol=5e-5)
             assert_allclose(outputs.offsets[ours], reference[f"infer/{name}/offsets_{level}"], atol=5e-5)
         found = detections[detections.videos == n]

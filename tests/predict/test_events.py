@@ -16,7 +16,7 @@ import tadkit
 from tadkit.config.schema import TestConfig as Protocol
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.inference.events import tiled_nms, without_repeats
-from tadkit.engine.inference.predictor import Scored, nms
+from tadkit.engine.inference.predictor import ScoredSegments, nms
 from tadkit.evaluation import read_detections
 from tadkit.structures import Detections
 
@@ -104,7 +104,7 @@ def test_nms_in_tiles_equals_nms_on_the_whole_video(changes):
     bounds = 2000 * middles[:, None] + 5 * lengths[:, None] * torch.tensor([-1, 1])
     zeros = torch.zeros(3000, dtype=torch.int64)
     found, settings = (
-        Scored(bounds, scores, torch.arange(3000) % 2, zeros, zeros),
+        ScoredSegments(bounds, scores, torch.arange(3000) % 2, zeros, zeros),
         Protocol(max_seg_num=3000, **changes),
     )
     torch.testing.assert_close(tiled_nms(found, settings, margin=48), nms(found, settings))

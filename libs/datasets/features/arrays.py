@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...errors import TadkitError, some
+from ...errors import TadkitError, first_few
 from ...files import read_text
 
 MAX_ROWS = 2**27
@@ -121,7 +121,9 @@ def _choose(name: str, keys: Sequence[str]) -> str:
     for key in keys if len(keys) == 1 else _USUAL_KEYS:
         if key in keys:
             return key
-    raise TadkitError(f"{name}: holds {len(keys)} arrays ({some(keys)}). Save the features under the name 'feats'.")
+    raise TadkitError(
+        f"{name}: holds {len(keys)} arrays ({first_few(keys)}). Save the features under the name 'feats'."
+    )
 
 
 @functools.lru_cache(maxsize=8192)  # NumPy's parser costs more than opening the file, and headers repeat

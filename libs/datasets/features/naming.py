@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import TadkitError, some
+from ...errors import TadkitError, first_few
 from .arrays import FEATURE_SUFFIXES, open_collection, reading
 
 _SAMPLES = 64  # of the ids
@@ -47,8 +47,8 @@ def discover_naming(folder: Path, ids: Sequence[str]) -> Naming:
                     votes[prefix, ending] += 1
     if not votes:
         raise TadkitError(
-            f"{folder}: no features there are named after the videos ({some(ids, 3)}). It holds "
-            f"{some(names, 3) or 'no feature files'}. Name each after its video, as in {ids[0]}.npy."
+            f"{folder}: no features there are named after the videos ({first_few(ids, 3)}). It holds "
+            f"{first_few(names, 3) or 'no feature files'}. Name each after its video, as in {ids[0]}.npy."
         )
     most = max(votes.values())
     best = [naming for naming, count in votes.items() if count == most]

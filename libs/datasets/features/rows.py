@@ -1,7 +1,6 @@
 """One video's features on the model's time grid: joined along channels, then thinned or resized."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from ...config import Config
 from ...config.dataset import DatasetConfig
 from ...errors import TadkitError
 from ...structures import TimeGrid
-from .arrays import StoredArray, in_memory, open_array, reading
+from .arrays import StoredArray, in_memory, reading
 
 MAX_ROW_GAP = 2  # between joined files: optical flow needs one frame more than RGB, so it can be a row shorter
 
@@ -84,14 +83,6 @@ class VideoFeatures:
                 raise TadkitError(f"{part.name}: row {row} holds NaN or an infinite value. Extract this video again.")
             blocks.append(block)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
-
-
-def read_features(
-    paths: str | Path | Sequence[str | Path], cfg: Config, *, fps: float | None = None, duration: float | None = None
-) -> VideoFeatures:
-    """Open one video's feature file, or several that are joined along channels in the order given."""
-    paths = [paths] if isinstance(paths, str | Path) else paths
-    return VideoFeatures([open_array(path) for path in paths], cfg, fps, duration)
 
 
 def wrap_features(

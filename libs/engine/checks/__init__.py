@@ -22,7 +22,7 @@ QUICK_VALUES = 2**29  # feature values that training reads beforehand; each late
 
 
 @dataclass
-class Report:
+class CheckResult:
     datasets: list[VideoDataset]  # the training and validation videos, as far as they could be opened
     problems: list[str]
     flaws: list[str]
@@ -35,43 +35,43 @@ class Report:
 
 def check_dataset(dataset: VideoDataset) -> None:
     """Raise one error with every problem of the data, and log its flaws."""
-    found = _inspect(dataset, QUICK_VALUES)
-    for flaw in found.flaws:
+    findings = _inspect(dataset, QUICK_VALUES)
+    for flaw in findings.flaws:
         log.warning("%s: %s", " + ".join(dataset.split), flaw)
-    refuse(found.problems)
+    refuse(findings.problems)
 
 
-def check_config(cfg: Config, source: Annotations | None = None) -> Report:
+def check_config(cfg: Config, source: Annotations | None = None) -> CheckResult:
     """Read all of the training and the validation data. Nothing is raised; the report has the problems."""
-    report = Report([], [], [])
+    report = CheckResult([], [], [])
     for split, training in ((cfg.train_split, True), (cfg.val_split, False)):
         try:
             report.datasets.append(dataset := VideoDataset(cfg, split, training=training, strict=False, source=source))
         except TadkitError as error:
             report.problems.append(str(error))
             continue
-        source, found = dataset.all_annotations, _inspect(dataset, np.inf)
-        report.problems += found.problems
-        report.flaws += [f"{' + '.join(split)}: {flaw}" for flaw in found.flaws]
+        source, findings = dataset.all_annotations, _inspect(dataset, np.inf)
+        report.problems += findings.problems
+        report.flaws += [f"{' + '.join(split)}: {flaw}" for flaw in findings.flaws]
     report.problems = list(dict.fromkeys(report.problems))
     return report
 
 
 def _inspect(dataset: VideoDataset, budget: float) -> Findings:
-    found = Findings(list(dataset.problems))
-    _inspect_extractor(dataset.cfg, found)
-    inspect_features(dataset, found, budget)
-    inspect_segments(dataset, found)
+    findings = Findings(list(dataset.problems))
+    _inspect_extractor(dataset.cfg, findings)
+    inspect_features(dataset, findings, budget)
+    inspect_segments(dataset, findings)
     if dataset.training:
-        inspect_reach(dataset, found)
+        inspect_reach(dataset, findings)
         try:
-            _inspect_validation(dataset, dataset.all_annotations.select(dataset.cfg.val_split), found)
+            _inspect_validation(dataset, dataset.all_annotations.select(dataset.cfg.val_split), findings)
         except TadkitError as error:
-            found.problems.append(str(error))
-    return found
+            findings.problems.append(str(error))
+    return findings
 
 
-def _inspect_extractor(cfg: Config, found: Findings) -> None:
+def _inspect_extractor(cfg: Config, findings: Findings) -> None:
     data = cfg.dataset
     if not isinstance(data.feat_folder, str) or not (manifest := read_manifest(data.feat_folder)):
         return
@@ -83,19 +83,19 @@ def _inspect_extractor(cfg: Config, found: Findings) -> None:
         stated = "default_fps {}, num_frames {}, feat_stride {}".format(*grid)
     else:
         return
-    found.problems.append(
+    findings.problems.append(
         f"{data.feat_folder}: the features were made with {describe(made)}, but the config has {stated}. "
         "Make them agree."
     )
 
 
-def _inspect_validation(dataset: VideoDataset, validation: Annotations, found: Findings) -> None:
+def _inspect_validation(dataset: VideoDataset, validation: Annotations, findings: Findings) -> None:
     shared = [key for key in validation.videos if key in dataset.annotations.videos]
-    found.count("Training videos that are also in val_split", shared, "Its scores will be too high.")
+    findings.count("Training videos that are also in val_split", shared, "Its scores will be too high.")
     if dataset.agnostic:
         return
     counts = class_counts(dataset.annotations)
-    found.count(
+    findings.count(
         "Classes without a training segment",
         [name for n, name in enumerate(dataset.classes) if not counts[n]],
         "They cannot be learned.",

@@ -13,7 +13,7 @@ MIN_CONSTANT_ROWS = 4  # fewer can be equal by chance
 RARE = 0.01  # of the videos
 
 
-def inspect_features(dataset: VideoDataset, found: Findings, budget: float = np.inf) -> None:
+def inspect_features(dataset: VideoDataset, findings: Findings, budget: float = np.inf) -> None:
     """Check lengths and values. If the files hold over `budget` values, only both ends of each are read."""
     settings = dataset.cfg.dataset
     share = min(budget / max(sum(video.stored_length * video.width for video in dataset.videos), 1), 1)
@@ -21,7 +21,7 @@ def inspect_features(dataset: VideoDataset, found: Findings, budget: float = np.
     for index in tqdm(range(len(dataset)), "Checking features", unit=" videos", disable=None, delay=2, leave=False):
         key, video = dataset.ids[index], dataset.videos[index]
         if problem := length_problem(video, settings):
-            found.problems.append(problem)
+            findings.problems.append(problem)
         elif settings.feat_stride > 0:
             gap = video.stored_length * settings.feat_stride - video.grid.duration * video.grid.fps
             gaps += [key] * (abs(gap) > settings.num_frames + 2 * settings.feat_stride)
@@ -29,16 +29,18 @@ def inspect_features(dataset: VideoDataset, found: Findings, budget: float = np.
             if _scan(video, share):
                 constant[key] = video.name
         except TadkitError as error:
-            found.problems.append(str(error))
-    found.count("Videos whose features are somewhat shorter or longer than their duration", gaps)
+            findings.problems.append(str(error))
+    findings.count("Videos whose features are somewhat shorter or longer than their duration", gaps)
     # A still picture without actions is real, and so is the odd one among thousands of videos from the web.
     if len(constant) >= RARE * len(dataset):
         for key in [key for key in constant if len(dataset.annotations.videos[key].segments)]:
-            found.problems.append(
+            findings.problems.append(
                 f"{constant.pop(key)}: all its rows are equal, so its actions cannot be found. Extract it again."
             )
-    found.count("Videos whose rows are all equal", list(constant))
-    found.count("Videos without features", dataset.skipped * (settings.missing_features == "skip"), "They are skipped.")
+    findings.count("Videos whose rows are all equal", list(constant))
+    findings.count(
+        "Videos without features", dataset.skipped * (settings.missing_features == "skip"), "They are skipped."
+    )
 
 
 def _scan(video: VideoFeatures, share: float) -> bool:

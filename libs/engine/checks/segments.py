@@ -10,51 +10,51 @@ from ...formats.findings import Findings
 EARLY = 0.6  # of a video's duration: some segment is expected to end later
 
 
-def inspect_segments(dataset: VideoDataset, found: Findings) -> None:
+def inspect_segments(dataset: VideoDataset, findings: Findings) -> None:
     """Check the segments against the videos' durations and features."""
     path, split = dataset.annotations.path, " + ".join(dataset.split)
     videos = [dataset.annotations.videos[key] for key in dataset.ids]
     counts = [len(video.segments) for video in videos]
     if not sum(counts):
         if dataset.training and videos:
-            found.problems.append(f"{path}: no video of '{split}' has a segment. Label some, or change train_split.")
+            findings.problems.append(f"{path}: no video of '{split}' has a segment. Label some, or change train_split.")
         elif videos:
-            found.flaws.append(f"No video of '{split}' has a segment, so it cannot be scored.")
+            findings.flaws.append(f"No video of '{split}' has a segment, so it cannot be scored.")
         return
     # Without a stated duration, the video may go on for up to a step after its last row.
     limits = [
         video.duration or grid.duration + grid.step_seconds for video, grid in zip(videos, dataset.grids, strict=True)
     ]
     advice = "Check them, the fps and the stride. If the features are (channels, rows), transpose them."
-    inspect_times(path, split, videos, limits, found, advice, "They are not trained on. " * dataset.training)
+    inspect_times(path, split, videos, limits, findings, advice, "They are not trained on. " * dataset.training)
     if np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):
         ends = [video.segments.bounds[:, 1].max(initial=0) for video in videos]
-        _inspect_early_ends(dataset, float(np.divide(ends, limits).max()), found)
+        _inspect_early_ends(dataset, float(np.divide(ends, limits).max()), findings)
     repeats = [
         video.id
         for video in videos
         if len(video.segments) > 1
         for _ in range(int((video.segments.lengths >= 1e-3).sum()) - len(video.segments.cleaned()))
     ]
-    found.count("Segments that repeat an earlier one", repeats)
+    findings.count("Segments that repeat an earlier one", repeats)
 
 
-def _inspect_early_ends(dataset: VideoDataset, reached: float, found: Findings) -> None:
+def _inspect_early_ends(dataset: VideoDataset, reached: float, findings: Findings) -> None:
     """Without durations, this is the only sign of a stride that is stated too large, or of channels read as rows."""
     if reached >= EARLY:
         return
     finding, first = f"No segment ends later than {reached:.0%} into its video.", dataset.videos[0]
     rows, width = first.parts[0].shape
     if len({video.stored_length for video in dataset.videos}) == 1 and EARLY <= reached * rows / width <= 1 + SLIGHT:
-        found.problems.append(
+        findings.problems.append(
             f"{first.name}: the shape ({rows}, {width}) looks like (channels, rows). {finding} Transpose the files to "
             "(rows, channels) or, if they are right, give the videos' durations in the annotations."
         )
     else:
-        found.flaws.append(f"{finding} Are the stride and fps right?")
+        findings.flaws.append(f"{finding} Are the stride and fps right?")
 
 
-def inspect_reach(dataset: VideoDataset, found: Findings) -> None:
+def inspect_reach(dataset: VideoDataset, findings: Findings) -> None:
     cfg, clips = dataset.cfg, [dataset.clip(index) for index in range(len(dataset))]
     counts = [len(clip.segments) for clip in clips]
     if not sum(counts):
@@ -69,13 +69,13 @@ def inspect_reach(dataset: VideoDataset, found: Findings) -> None:
     remedy = "lower dataset.downsample_rate" if cfg.keep_every > 1 else "use a smaller stride"
     finer = f"If they are shorter than a step, {remedy}; otherwise widen model.regression_range."
     if (uncropped | unmatched).all():
-        found.problems.append(
+        findings.problems.append(
             f"{dataset.annotations.path}: the model can be trained on none of the {len(bounds)} segments, whose median "
             f"length is {np.median(np.diff(bounds)):.4g} steps. {longer if uncropped.any() else finer}"
         )
         return
-    found.count("Segments too long for a training crop", list(owners[uncropped]), longer)
-    found.count("Segments that no point of the model can match", list(owners[unmatched]), finer)
+    findings.count("Segments too long for a training crop", list(owners[uncropped]), longer)
+    findings.count("Segments that no point of the model can match", list(owners[unmatched]), finer)
 
 
 def matchable(cfg: Config, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -86,12 +86,12 @@ def matchable(cfg: Config, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
     radius = cfg.train_cfg.center_sample_radius if cfg.train_cfg.center_sample == "radius" else None
     centres, halves = bounds.mean(axis=1), np.diff(bounds)[:, 0] / 2
-    segments, found = torch.from_numpy(bounds)[:, None], np.zeros(len(bounds), bool)
+    segments, matched = torch.from_numpy(bounds)[:, None], np.zeros(len(bounds), bool)
     strides = cfg.model.strides[cfg.model.fpn_start_level :]
     for stride, (low, high) in zip(strides, cfg.model.regression_range, strict=True):
         # Only the range's lower end favours points far from the centre, so on each side the nearest that meets it wins.
         away = np.maximum(low - halves, 0)
         slots = np.stack([np.floor((centres - away) / stride), np.ceil((centres + away) / stride)], axis=1)
         points = torch.from_numpy(np.clip(slots, 0, (rows[:, None] - 1) // stride) * stride)
-        found |= matches(points, torch.tensor(stride), torch.tensor([low, high]), segments, radius).any(dim=1).numpy()
-    return found
+        matched |= matches(points, torch.tensor(stride), torch.tensor([low, high]), segments, radius).any(dim=1).numpy()
+    return matched

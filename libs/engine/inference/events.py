@@ -12,7 +12,7 @@ import torch
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
 from ...structures import Detections
-from .predictor import Predictor, Scored, nms
+from .predictor import Predictor, ScoredSegments, nms
 
 MIN_STEPS = 0.1  # the shortest event
 MAX_OVERLAP = 0.5  # of the shorter of two events of one class; beyond it, the weaker one is a repeat
@@ -33,13 +33,15 @@ def find_events(predictor: Predictor, video: VideoFeatures, threshold: float) ->
     window = predictor.cfg.dataset.max_seq_len
     settings = _settings(predictor.cfg.test_cfg, math.ceil(video.length / window), threshold)
     suppress = partial(tiled_nms, margin=window)
-    found = predictor.detect([video], [video.name], settings=settings, suppress=suppress, shared=False)
-    found = found[(found.scores > threshold) & (np.diff(found.bounds)[:, 0] >= MIN_STEPS * video.grid.step_seconds)]
+    detections = predictor.detect([video], [video.name], settings=settings, suppress=suppress, shared=False)
+    detections = detections[
+        (detections.scores > threshold) & (np.diff(detections.bounds)[:, 0] >= MIN_STEPS * video.grid.step_seconds)
+    ]
     if threshold:
-        found = without_repeats(found)
-    found = found[np.lexsort((-found.scores, found.bounds[:, 0]))]
-    rows = zip(found.labels.tolist(), found.bounds.tolist(), found.scores.tolist(), strict=True)
-    return [Event(found.classes[label], start, end, score) for label, (start, end), score in rows]
+        detections = without_repeats(detections)
+    detections = detections[np.lexsort((-detections.scores, detections.bounds[:, 0]))]
+    rows = zip(detections.labels.tolist(), detections.bounds.tolist(), detections.scores.tolist(), strict=True)
+    return [Event(detections.classes[label], start, end, score) for label, (start, end), score in rows]
 
 
 def lowest_candidate(settings: TestConfig, threshold: float) -> float:
@@ -59,15 +61,15 @@ def _settings(protocol: TestConfig, windows: int, threshold: float) -> TestConfi
     return protocol.model_copy(update=floors | dict.fromkeys(("pre_nms_topk", "max_seg_num"), sys.maxsize // 2))
 
 
-def tiled_nms(found: Scored, settings: TestConfig, margin: int) -> Scored:
+def tiled_nms(segments: ScoredSegments, settings: TestConfig, margin: int) -> ScoredSegments:
     """NMS on one video in time that is linear in its length. `max_seg_num` applies to each tile.
 
     A tile reports the segments whose middle it holds, and sees those up to `margin` steps outside it. That includes
     every rival of a segment, if none is longer than `margin`.
     """
-    if not len(found.scores):
-        return found
-    middles = found.bounds.mean(dim=1)
+    if not len(segments.scores):
+        return segments
+    middles = segments.bounds.mean(dim=1)
     last = max(math.ceil((float(middles.max()) - 2 * margin) / (_TILE * margin)) - 1, 0)
 
     def tile(steps: torch.Tensor) -> torch.Tensor:
@@ -75,19 +77,21 @@ def tiled_nms(found: Scored, settings: TestConfig, margin: int) -> Scored:
 
     before, after = tile(middles - margin), tile(middles + margin)
     twice = (before != after).nonzero()[:, 0]
-    copies = found.where(torch.cat([torch.arange(len(middles), device=twice.device), twice]))
+    copies = segments.where(torch.cat([torch.arange(len(middles), device=twice.device), twice]))
     picks = nms(copies._replace(videos=torch.cat([before, after[twice]])), settings)
     picks = picks.where(picks.videos == tile(picks.bounds.mean(dim=1)))
     picks = picks.where(picks.scores.argsort(descending=True, stable=True))
     return picks._replace(videos=torch.zeros_like(picks.videos))
 
 
-def without_repeats(found: Detections) -> Detections:
+def without_repeats(detections: Detections) -> Detections:
     """Of one video's detections, best first. Soft NMS only lowers a repeat's score, often not below the threshold."""
     # No kept event lies inside another, so a class's starts and ends are sorted alike.
-    taken: list[tuple[list[float], list[float]]] = [([], []) for _ in found.classes]
+    taken: list[tuple[list[float], list[float]]] = [([], []) for _ in detections.classes]
     kept = []
-    for row, (label, (start, end)) in enumerate(zip(found.labels.tolist(), found.bounds.tolist(), strict=True)):
+    for row, (label, (start, end)) in enumerate(
+        zip(detections.labels.tolist(), detections.bounds.tolist(), strict=True)
+    ):
         starts, ends = taken[label]
         rivals = range(bisect.bisect_right(ends, start), bisect.bisect_left(starts, end))
         if all(
@@ -97,4 +101,4 @@ def without_repeats(found: Detections) -> Detections:
             bisect.insort(starts, start)
             bisect.insort(ends, end)
             kept.append(row)
-    return found[np.array(kept, np.int64)]
+    return detections[np.array(kept, np.int64)]

@@ -55,8 +55,8 @@ class ChunkModel(nn.Module):
             labels=start.new_full((1, 1), -1),
             span=slots,
         )
-        found = self.detector.decode(self.detector(batch))
-        return found.bounds, found.scores, found.position
+        candidates = self.detector.decode(self.detector(batch))
+        return candidates.bounds, candidates.scores, candidates.position
 
 
 def check_destination(path: Path) -> None:
@@ -166,9 +166,9 @@ def _write_onnx(program: ExportedProgram, metadata: str, path: Path) -> Runner:
     return lambda *inputs: session.run(None, {name: x.numpy() for name, x in zip(_INPUTS, inputs, strict=True)})
 
 
-def _compare(path: Path, expected: Sequence[Tensor], found: Sequence[Any]) -> None:
+def _compare(path: Path, expected: Sequence[Tensor], exported: Sequence[Any]) -> None:
     used = expected[1].amax(dim=1) > 0
-    for name, ours, theirs in zip(_OUTPUTS, expected, map(torch.as_tensor, found), strict=True):
+    for name, ours, theirs in zip(_OUTPUTS, expected, map(torch.as_tensor, exported), strict=True):
         tolerance = 1e-3 * max(float(ours[used].abs().max()), 1) if used.any() else 0
         if ours.shape != theirs.shape or not torch.allclose(ours[used], theirs[used], rtol=0, atol=tolerance):
             raise TadkitError(

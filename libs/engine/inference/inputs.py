@@ -30,7 +30,7 @@ class Input:
 
 def find_inputs(paths: Iterable[str | Path], data: DatasetConfig) -> tuple[list[Input], list[str]]:
     """The videos, each once, and a message for each path that gives none."""
-    found: dict[str, Input] = {}
+    inputs: dict[str, Input] = {}
     problems = []
     folders = as_list(data.feat_folder)
     for path in map(Path, paths):
@@ -41,17 +41,17 @@ def find_inputs(paths: Iterable[str | Path], data: DatasetConfig) -> tuple[list[
             continue
         for item in items:
             try:
-                first = found.setdefault(check_id(item.id), item)
+                first = inputs.setdefault(check_id(item.id), item)
             except TadkitError as error:
                 problems.append(f"{str(item.paths[0])!a}: {error}")
                 continue
             if first is item or set(map(os.path.realpath, item.paths)) <= set(map(os.path.realpath, first.paths)):
                 continue
             if len(folders) > 1 and not (first.is_video or item.is_video):
-                found[item.id] = replace(first, paths=_in_order(first.paths + item.paths, folders))
+                inputs[item.id] = replace(first, paths=_in_order(first.paths + item.paths, folders))
             else:
                 problems.append(f"{item.paths[0]}: {first.paths[0]} has the id '{item.id}' too. Rename one of them.")
-    return list(found.values()), problems
+    return list(inputs.values()), problems
 
 
 def _files(path: Path, data: DatasetConfig) -> list[Path]:

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 from tqdm import tqdm
 
-from ...errors import TadkitError, some
+from ...errors import TadkitError, first_few
 from ...evaluation import write_detections
 from ...evaluation.replacing import check_replaceable
 from ...structures import Detections
@@ -37,7 +37,7 @@ class Predictions:
         check_replaceable(Path(path))
         index, rows = {name: n for n, name in enumerate(self.classes)}, list(self.events.values())
         flat = [event for events in rows for event in events]
-        found = Detections(
+        detections = Detections(
             tuple(self.events),
             self.classes,
             np.repeat(np.arange(len(rows)), np.array([len(events) for events in rows], np.int64)),
@@ -45,7 +45,7 @@ class Predictions:
             np.array([event.score for event in flat]),
             np.array([index[event.label] for event in flat], np.int64),
         )
-        write_detections(Path(path), found)
+        write_detections(Path(path), detections)
 
 
 class Model:
@@ -57,7 +57,7 @@ class Model:
         self._reader = InputReader(self.config, self._predictor.device)
 
     def __repr__(self) -> str:
-        return f"<tadkit.Model {self.path}: {some(self.classes)}; threshold {self.threshold:.3g}>"
+        return f"<tadkit.Model {self.path}: {first_few(self.classes)}; threshold {self.threshold:.3g}>"
 
     def predict(
         self,

@@ -26,7 +26,7 @@ _SLOTS = {"cpu": 2048, "cuda": 32_768}  # in a batch: what stays in a CPU's cach
 _MAX_LEVELS = 16
 
 
-class Scored(NamedTuple):
+class ScoredSegments(NamedTuple):
     """Segments with one class each, in steps of their video."""
 
     bounds: Tensor  # (N, 2) float64, since float32 would round a long video's positions
@@ -35,8 +35,8 @@ class Scored(NamedTuple):
     videos: Tensor
     levels: Tensor
 
-    def where(self, index: Tensor) -> "Scored":
-        return Scored._make(column[index] for column in self)
+    def where(self, index: Tensor) -> "ScoredSegments":
+        return ScoredSegments._make(column[index] for column in self)
 
 
 class Predictor:
@@ -63,7 +63,7 @@ class Predictor:
         ids: Sequence[str],
         *,
         settings: TestConfig | None = None,
-        suppress: Callable[[Scored, TestConfig], Scored] | None = None,
+        suppress: Callable[[ScoredSegments, TestConfig], ScoredSegments] | None = None,
         progress: bool = False,
         shared: bool = True,
     ) -> Detections:
@@ -74,9 +74,9 @@ class Predictor:
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]
         bar = tqdm(total=len(order), unit="video", leave=False, disable=None if progress and not rank() else True)
         with bar, explained_memory_errors("Free the device, or set devices=cpu."), torch.inference_mode():
-            for found, count in self._candidates(videos, order, settings):
-                found = found.where(found.bounds.diff(dim=1)[:, 0] > settings.duration_thresh)
-                parts.append([column.cpu().numpy() for column in suppress(found, settings)[:4]])
+            for segments, count in self._candidates(videos, order, settings):
+                segments = segments.where(segments.bounds.diff(dim=1)[:, 0] > settings.duration_thresh)
+                parts.append([column.cpu().numpy() for column in suppress(segments, settings)[:4]])
                 bar.update(count)
         parts = [part for share in gather(parts) for part in share] if shared else parts
         bounds, scores, labels, index = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -89,7 +89,7 @@ class Predictor:
 
     def _candidates(
         self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
-    ) -> Iterator[tuple[Scored, int]]:
+    ) -> Iterator[tuple[ScoredSegments, int]]:
         """The best candidates of the videos that each batch finishes, and the number of those."""
         packing, budget = self.detector.packing, _SLOTS[self.device.type]
         collate = Collator(videos, packing, self.device, self.dtype)
@@ -98,30 +98,32 @@ class Predictor:
             return group, collate([chunk.clip for chunk in group], quantum=budget // 16)
 
         groups = batches((chunk for n in order for chunk in chunks(n, videos[n].length, packing)), packing, budget)
-        waiting: list[Scored] = []  # from the earlier chunks of an unfinished video
+        waiting: list[ScoredSegments] = []  # from the earlier chunks of an unfinished video
         kept = 0
         for group, batch in read_ahead(read, groups, self.cfg.loader.num_workers):
             candidates = self.detector.decode(self.detector(batch.to(self.device)))
             if not (candidates.scores.sum() + candidates.bounds.sum()).isfinite():
                 broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
-                name = videos[group[int(candidates.video[broken.int().argmax()])].clip.video].name
+                name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
                 raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
             waiting.append(_above_threshold(candidates, group, settings.pre_nms_thresh))
             finished = sum(chunk.last for chunk in group)
             # Pruning only when the list has doubled keeps both memory and time linear.
             if not finished and sum(len(part.scores) for part in waiting) <= 2 * kept:
                 continue
-            found = _best_of_levels(Scored._make(map(torch.cat, zip(*waiting, strict=True))), settings.pre_nms_topk)
-            unfinished = found.videos == (-1 if group[-1].last else group[-1].clip.video)
-            waiting = [found.where(unfinished)]
+            segments = _best_of_levels(
+                ScoredSegments._make(map(torch.cat, zip(*waiting, strict=True))), settings.pre_nms_topk
+            )
+            unfinished = segments.videos == (-1 if group[-1].last else group[-1].clip.video)
+            waiting = [segments.where(unfinished)]
             kept = len(waiting[0].scores)
             if finished:
-                yield found.where(~unfinished), finished
+                yield segments.where(~unfinished), finished
 
 
-def nms(found: Scored, settings: TestConfig) -> Scored:
+def nms(segments: ScoredSegments, settings: TestConfig) -> ScoredSegments:
     bounds, scores, labels, videos = batched_nms(
-        *found[:4],
+        *segments[:4],
         method=settings.nms_method,
         iou_threshold=settings.iou_threshold,
         min_score=settings.min_score,
@@ -130,23 +132,25 @@ def nms(found: Scored, settings: TestConfig) -> Scored:
         per_class=settings.multiclass_nms,
         voting_threshold=settings.voting_thresh,
     )
-    return Scored(bounds, scores, labels, videos, torch.zeros_like(videos))
+    return ScoredSegments(bounds, scores, labels, videos, torch.zeros_like(videos))
 
 
-def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> Scored:
+def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:
     table = torch.tensor([(chunk.clip.video, chunk.clip.start, chunk.first, chunk.stop) for chunk in group])
-    video, start, first, stop = table.to(candidates.video.device)[candidates.video].unbind(dim=1)
+    video, start, first, stop = table.to(candidates.clip.device)[candidates.clip].unbind(dim=1)
     position = candidates.position + start
     points, labels = ((candidates.scores > threshold) & ((position >= first) & (position < stop))[:, None]).nonzero().T
     bounds = candidates.bounds.double() + start[:, None]
-    return Scored(bounds[points], candidates.scores[points, labels], labels, video[points], candidates.level[points])
+    return ScoredSegments(
+        bounds[points], candidates.scores[points, labels], labels, video[points], candidates.level[points]
+    )
 
 
-def _best_of_levels(found: Scored, count: int) -> Scored:
-    groups = found.videos * _MAX_LEVELS + found.levels
+def _best_of_levels(segments: ScoredSegments, count: int) -> ScoredSegments:
+    groups = segments.videos * _MAX_LEVELS + segments.levels
     # The bits of positive floats sort as the floats do, so one sort orders by group and then by falling score.
-    order = ((groups << 32) - found.scores.view(torch.int32)).argsort(stable=True)
+    order = ((groups << 32) - segments.scores.view(torch.int32)).argsort(stable=True)
     groups = groups[order]
-    return found.where(
+    return segments.where(
         order[torch.cat([torch.ones_like(groups[:count], dtype=torch.bool), groups[count:] != groups[:-count]])]
     )

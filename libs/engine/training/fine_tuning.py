@@ -6,9 +6,16 @@ from typing import Any
 import torch
 
 from ...config import Config
-from ...config.identity import differences, model_settings
+from ...config.identity import Affects, changes, differences
 from ...modeling.detectors import Detector, build_detector
 from ..checkpoints import Checkpoint
+
+# The weights can adapt to other classes and another time grid, but not to channels that mean something else.
+_MAY_CHANGE = (
+    *("dataset.num_classes", "dataset.feat_stride", "dataset.num_frames", "dataset.downsample_rate"),
+    *("dataset.force_upsampling", "dataset.max_seq_len", "dataset_name", "dataset.drop_channels"),
+    *("dataset.extractor.fps", "dataset.extractor.window", "dataset.extractor.stride"),
+)
 
 
 @torch.no_grad()
@@ -22,11 +29,8 @@ def start_from(detector: Detector[Any], cfg: Config, classes: Sequence[str], che
     shapes = [{name: list(value.shape)[name in classifiers :] for name, value in each.items()} for each in (old, new)]
     settings = []
     if checkpoint.config is not None:
-        pair = [
-            model_settings(each) | {"dataset": {"extractor": each.dataset.extractor and each.dataset.extractor.model}}
-            for each in (checkpoint.config, cfg)
-        ]
-        settings = differences(*pair)
+        settings = changes(checkpoint.config, cfg, Affects.OUTPUTS | Affects.ROWS)
+        settings = [line for line in settings if not line.startswith(_MAY_CHANGE)]
     checkpoint.refuse(settings or differences(*shapes))
 
     known = {name: row for row, name in enumerate(checkpoint.classes or ())}

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 _log = logging.getLogger(__name__)
 
 
-class History:
+class TrainingLog:
     """Steps count from 1 here: a row's step is the number of steps taken."""
 
     def __init__(self, folder: Path, done: int, steps: int) -> None:

@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from ...config import Config
-from ...config.identity import differences, training_settings
-from ...errors import TadkitError, some
+from ...config.identity import Affects, changes
+from ...errors import TadkitError, first_few
 from ..checkpoints import Checkpoint, list_checkpoints, load_checkpoint
 from .run import is_run
 from .step import Stepper
@@ -31,7 +31,7 @@ def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) 
     try:
         stepper.optimizer.restore(*weights, content["optimizer"])
         for name, value in content.get("carried", {}).items():
-            stepper.carried()[name].copy_(value)
+            stepper.loss_state()[name].copy_(value)
         extra = min(int(content.get("extra_steps", 0)), stepper.steps_per_epoch - 1)
         return int(content["epoch"]) * stepper.steps_per_epoch + extra
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError):
@@ -45,12 +45,12 @@ def check_unchanged(checkpoint: Checkpoint, cfg: Config, videos: tuple[str, ...]
     """A run's folder is the record of one experiment. With other settings or videos, it continues only in a new one."""
     if checkpoint.config is None:
         return
-    changed = differences(training_settings(checkpoint.config), training_settings(cfg))
+    changed = changes(checkpoint.config, cfg, Affects.STEPS)
     changed += ["the training videos"] * (checkpoint.videos != videos)
     if changed and in_place:
         raise TadkitError(
-            f"{checkpoint.path}: this changed since it was saved: {some(changed)}. Resume with "
+            f"{checkpoint.path}: this changed since it was saved: {first_few(changed)}. Resume with "
             f"{checkpoint.path.with_name('config.yaml')} as the config, or add --output NAME to continue as a new run."
         )
     if changed:
-        _log.warning("Changed since the checkpoint: %s", some(changed))
+        _log.warning("Changed since the checkpoint: %s", first_few(changed))

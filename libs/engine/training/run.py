@@ -9,13 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ...config import Config
 from ...config.loading import config_for
 from ...config.yaml_files import dump_yaml
 from ...errors import TadkitError
-from ...files import write_text
+from ...files import locked, write_text
 from ..checkpoints import SUFFIX, list_checkpoints, save_checkpoint
 
 
@@ -88,14 +86,8 @@ class RunWriter:
 @contextmanager
 def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
     """Lock the folder and record the config in it."""
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.") from None
-    except NotImplementedError:  # a cluster's file system may have no locks
-        pass
-    try:
+    busy = TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.")
+    with locked(folder / ".lock", busy):
         for leftover in folder.glob(f".partial-*{Path(SUFFIX).suffix}"):  # of a save that was killed
             leftover.unlink()
         write_text(folder / "config.txt", pprint.pformat(cfg.model_dump(mode="json")) + "\n")
@@ -104,5 +96,3 @@ def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
             writer = RunWriter(folder, pool)
             yield writer
             writer.wait()
-    finally:
-        lock.release()

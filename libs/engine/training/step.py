@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ...config import Config
 from ...modeling.detectors import Detector
 from ...modeling.objective import Objective
-from ...ops.distributed import rank, total, world_size
+from ...ops.distributed import rank, sum_over_processes, world_size
 from ...ops.packing import Batch
 from ..runtime import working_dtype
 from .cuda_graphs import GraphedStep
@@ -61,26 +61,26 @@ class Stepper:
     def _step(self, batch: Batch) -> Tensor:
         terms = self.module(batch)
         (terms["final_loss"] * world_size()).backward()  # the terms are shares of a sum, and DDP takes a mean
-        values = total(torch.stack(list(terms.values())))
+        values = sum_over_processes(torch.stack(list(terms.values())))
         self.names = [*terms, "grad_norm"]
         norm = self.optimizer.step(values[self.names.index("final_loss")])
         return torch.cat([values, norm[None]])
 
-    def carried(self) -> dict[str, Tensor]:
+    def loss_state(self) -> dict[str, Tensor]:
         """What the loss carries from step to step, such as its normaliser."""
         return {name: buffer for name, buffer in self.detector.named_buffers() if buffer.ndim == 0}
 
     def bma_gradient_ratio(self, batch: Batch) -> Tensor:
         """The norm of BMA's gradient over that of the detection loss's. Training is left as it was."""
-        before = {name: buffer.clone() for name, buffer in self.carried().items()}
+        before = {name: buffer.clone() for name, buffer in self.loss_state().items()}
         parameters, norms = list(self.detector.parameters()), []
         # Compiled blocks can be differentiated only once.
         with torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
             terms = self.objective(batch)
         for name in ("bma_loss", "detection_loss"):
-            gradient = total(flat_gradient(terms[name], parameters).float())
+            gradient = sum_over_processes(flat_gradient(terms[name], parameters).float())
             norms.append(gradient.dot(gradient).sqrt())
-        for name, buffer in self.carried().items():
+        for name, buffer in self.loss_state().items():
             buffer.copy_(before[name])
         return norms[0] / norms[1].clamp(min=1e-12)
 

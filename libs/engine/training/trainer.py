@@ -13,16 +13,16 @@ from torch import Tensor
 from ...config import Config
 from ...datasets import VideoDataset
 from ...datasets.batching import TrainingBatches, steps_per_epoch
-from ...errors import TadkitError, some
+from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
-from ...ops.distributed import rank, total, world_size
+from ...ops.distributed import rank, sum_over_processes, world_size
 from ..checkpoints import Checkpoint, checkpoint_content, checkpoint_name, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
 from ..runtime import compiler_works, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
 from .fine_tuning import start_from
-from .logs import History
+from .logs import TrainingLog
 from .resuming import check_unchanged, restore, resume_point
 from .run import RunWriter, choose_folder, open_run
 from .schedule import learning_rate, scheduler_state
@@ -128,7 +128,7 @@ class Trainer:
             writer = history = None
             if rank() == 0:
                 writer = stack.enter_context(open_run(folder, cfg))
-                history = stack.enter_context(closing(History(folder, self.step, self.steps)))
+                history = stack.enter_context(closing(TrainingLog(folder, self.step, self.steps)))
             unread: list[Tensor] = []
             ratios: dict[int, Tensor] = {}
             for batch in stack.enter_context(closing(self.batches.between(self.step, self.steps))):
@@ -146,7 +146,9 @@ class Trainer:
                 if not (save or validate or len(unread) >= read_freq):
                     continue
                 self._read_losses(unread, ratios, history, print_freq)
-                stop = bool(total(torch.tensor(len(signals), device=self.device))) and self.step < self.steps
+                stop = (
+                    bool(sum_over_processes(torch.tensor(len(signals), device=self.device))) and self.step < self.steps
+                )
                 try:
                     if validate and self.validator is not None:
                         score, self.threshold = self.validator(self.stepper.optimizer.views(self.stepper.optimizer.ema))
@@ -157,18 +159,22 @@ class Trainer:
                         self._save(writer, history) if save or stop else writer.check()
                 if stop:
                     break
-        total(torch.zeros((), device=self.device)).item()  # no process leaves while the first is still saving
+        sum_over_processes(
+            torch.zeros((), device=self.device)
+        ).item()  # no process leaves while the first is still saving
         if self.step < self.steps:
             command = shlex.join(["tadkit", "train", str(folder / "config.yaml"), "--resume", str(folder)])
             raise Interrupted(f"stopped and saved at step {self.step}. To continue: {command}")
 
-    def _read_losses(self, unread: list[Tensor], ratios: dict[int, Tensor], history: History | None, freq: int) -> None:
+    def _read_losses(
+        self, unread: list[Tensor], ratios: dict[int, Tensor], history: TrainingLog | None, freq: int
+    ) -> None:
         for step, row in enumerate(torch.stack(unread).tolist(), self.step - len(unread) + 1):
             values = dict(zip(self.stepper.names, row, strict=True))
             if broken := [name for name, value in values.items() if not math.isfinite(value)]:
                 if history:
                     history.save()
-                videos = some([self.dataset.ids[clip.video] for clip in self.batches.clips(step - 1)], 16)
+                videos = first_few([self.dataset.ids[clip.video] for clip in self.batches.clips(step - 1)], 16)
                 raise TadkitError(
                     f"step {step}: not finite: {', '.join(broken)}; on the videos {videos}. No bad weights were "
                     "saved. Check those videos' features, or lower opt.learning_rate."
@@ -182,7 +188,7 @@ class Trainer:
             history.bar.update(len(unread))
         unread.clear()
 
-    def _save(self, writer: RunWriter, history: History) -> None:
+    def _save(self, writer: RunWriter, history: TrainingLog) -> None:
         optimizer, (epoch, extra) = self.stepper.optimizer, divmod(self.step, self.steps_per_epoch)
         content = checkpoint_content(
             self.cfg,
@@ -193,7 +199,7 @@ class Trainer:
             extra_steps=extra,
             optimizer=optimizer.state_dict(),
             scheduler=scheduler_state(self.cfg.opt, self.step, self.steps_per_epoch),
-            carried={name: value.to("cpu", copy=True) for name, value in self.stepper.carried().items()},
+            carried={name: value.to("cpu", copy=True) for name, value in self.stepper.loss_state().items()},
             threshold=self.threshold,
             videos=list(self.dataset.ids),
         )

@@ -30,11 +30,11 @@ def read_annotations(path: str | Path, options: ReadOptions | None = None) -> An
 
 def collect_annotations(paths: Sequence[Path], options: ReadOptions | None = None) -> Collector:
     """Read several files or folders as one set of annotations."""
-    found = Collector(paths[0], options or ReadOptions())
+    collector = Collector(paths[0], options or ReadOptions())
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [path]:
-            _read_file(found, file)
-    return found
+            _read_file(collector, file)
+    return collector
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -48,27 +48,27 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(file for file in files if file.suffix.lower() == suffix)
 
 
-def _read_file(found: Collector, path: Path) -> None:
+def _read_file(collector: Collector, path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise TadkitError(f"{path}: workbooks are not read. Save the sheet as CSV (UTF-8).")
     text = read_text(path, MAX_BYTES)
     if suffix == ".eaf":
-        read_elan(found, path, text)
+        read_elan(collector, path, text)
     elif suffix == ".json":
         del text
         content = read_json(path)
         if isinstance(content, list):
-            read_label_studio(found, path, content)
+            read_label_studio(collector, path, content)
         elif isinstance(content, dict) and "database" in content:
-            read_activitynet(found, path, content)
+            read_activitynet(collector, path, content)
         elif isinstance(content, dict) and "metadata" in content and "view" in content:
-            read_via(found, path, content)
+            read_via(collector, path, content)
         else:
             raise TadkitError(
                 f"{path}: has no key 'database', and is no export of Label Studio or VIA 3. Is it the annotation file?"
             )
     elif suffix == ".txt" and is_thumos(text):
-        read_thumos(found, path, text)
+        read_thumos(collector, path, text)
     else:
-        read_spreadsheet(found, path, text)
+        read_spreadsheet(collector, path, text)

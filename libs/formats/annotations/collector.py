@@ -13,7 +13,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ...errors import TadkitError, some
+from ...errors import TadkitError, first_few
 from ...names import respellings, split_video_name
 from ...structures import Annotations, Segments, Video
 
@@ -47,7 +47,7 @@ class _Entry:
 
 
 class Collector:
-    """Gathers videos and segments. A bad value raises ValueError, to which `at` adds the place in the file."""
+    """Gathers videos and segments. A bad value raises ValueError, to which `errors_at` adds the place in the file."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options = path, options
@@ -106,7 +106,7 @@ class Collector:
         """Give videos the `actual` ids that differ from theirs only in spelling. Two that get one id become one."""
         for video, name in respellings(self.ids, actual).items():
             entry = self._entries.pop(video)
-            with at(self.path):
+            with errors_at(self.path):
                 self.video(name, **entry.facts)
             self._entries[name].bounds += entry.bounds
             self._entries[name].labels += entry.labels
@@ -124,7 +124,7 @@ class Collector:
             raise TadkitError(f"{self.path}: a name holds a broken Unicode escape. Export the file again.")
         by_id = {label_id: name for name, label_id in reversed(self.label_ids.items())}
         if merged := [f"'{name}' (as '{by_id[n]}')" for name, n in self.label_ids.items() if by_id[n] != name]:
-            log.warning(f"{self.path}: labels that share a label_id count as one class: {some(merged)}.")
+            log.warning(f"{self.path}: labels that share a label_id count as one class: {first_few(merged)}.")
         classes = [by_id.get(n, unused_name(n)) for n in range(max(by_id, default=-1) + 1)]
         index = dict(self.label_ids)
         for name in (*self.order, *labels_used):
@@ -141,7 +141,7 @@ class Collector:
 
 
 @contextmanager
-def at(path: Path, place: str = "") -> Iterator[None]:
+def errors_at(path: Path, place: str = "") -> Iterator[None]:
     """Explains a bad value, a missing key or a value of the wrong kind at this place in the file."""
     try:
         yield

@@ -6,36 +6,36 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from ...errors import TadkitError
-from .collector import Collector, as_number, as_text, at
+from .collector import Collector, as_number, as_text, errors_at
 
 
-def read_label_studio(found: Collector, path: Path, tasks: list[Any]) -> None:
+def read_label_studio(collector: Collector, path: Path, tasks: list[Any]) -> None:
     if not all(isinstance(task, dict) and "data" in task for task in tasks):
         raise TadkitError(f"{path}: this list is no export of Label Studio. There, choose JSON, not JSON-MIN.")
-    if not (fps := found.options.label_fps):
+    if not (fps := collector.options.label_fps):
         raise TadkitError(
             f"{path}: Label Studio counts frames, but does not export their rate. Convert the file with `tadkit init "
             "--label-fps RATE`: the frameRate of the project's <Video> tag, or 24 if it sets none."
         )
     for n, task in enumerate(tasks, 1):
-        with at(path, f"task {task.get('id', n)}"):
+        with errors_at(path, f"task {task.get('id', n)}"):
             passes = [item for item in task.get("annotations") or () if not item.get("was_cancelled")]
             if not passes:  # nobody has looked at it, so it cannot serve as background
-                found.left_out["tasks that are not labelled yet"] += 1
+                collector.left_out["tasks that are not labelled yet"] += 1
                 continue
-            found.left_out["further annotations of a task (its ground truth, or else its last, is used)"] += (
+            collector.left_out["further annotations of a task (its ground truth, or else its last, is used)"] += (
                 len(passes) - 1
             )
-            video = found.video_id(_file_name(task["data"]))
-            found.video(video, as_text(task["data"].get("subset") or "", "subset"))
+            video = collector.video_id(_file_name(task["data"]))
+            collector.video(video, as_text(task["data"].get("subset") or "", "subset"))
             for result in next((item for item in passes if item.get("ground_truth")), passes[-1])["result"]:
                 if result["type"] != "timelinelabels":
-                    found.left_out["results that are not TimelineLabels"] += 1
+                    collector.left_out["results that are not TimelineLabels"] += 1
                     continue
                 for frames in result["value"]["ranges"]:
                     start, end = as_number(frames["start"], "start") - 1, as_number(frames["end"], "end")
                     for label in result["value"].get("timelinelabels") or ():
-                        found.segment(video, start / fps, end / fps, as_text(label, "a label"))
+                        collector.segment(video, start / fps, end / fps, as_text(label, "a label"))
 
 
 def _file_name(data: dict[str, Any]) -> str:

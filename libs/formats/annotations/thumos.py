@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from .collector import Collector, as_number, at, split_name
+from .collector import Collector, as_number, errors_at, split_name
 
 AMBIGUOUS = "Ambiguous"  # marks stretches that the labellers could not judge; it is not a class
 _FIRST_ROW = re.compile(r"\s*+[^\s,;]++[ \t]++[-\d.]++[ \t]++[-\d.]++[ \t]*+(\n|$)")
@@ -13,16 +13,16 @@ def is_thumos(text: str) -> bool:
     return bool(_FIRST_ROW.match(text))
 
 
-def read_thumos(found: Collector, path: Path, text: str) -> None:
+def read_thumos(collector: Collector, path: Path, text: str) -> None:
     label, subset = split_name(path)
     for line, cells in enumerate(map(str.split, text.split("\n")), 1):
         if cells and label.lower() == AMBIGUOUS.lower():
-            found.left_out[f"segments marked {AMBIGUOUS}"] += 1
+            collector.left_out[f"segments marked {AMBIGUOUS}"] += 1
         elif cells:
-            with at(path, f"line {line}"):
+            with errors_at(path, f"line {line}"):
                 if len(cells) != 3:
                     raise ValueError("expected `video start end`")
                 # MultiTHUMOS has one file for both subsets, which only the ids tell apart.
                 named = re.fullmatch(r"video_(validation|test)_\d+", cells[0])
-                found.video(cells[0], named[1] if named else subset)
-                found.segment(cells[0], as_number(cells[1], "the start"), as_number(cells[2], "the end"), label)
+                collector.video(cells[0], named[1] if named else subset)
+                collector.segment(cells[0], as_number(cells[1], "the start"), as_number(cells[2], "the end"), label)

@@ -16,7 +16,7 @@ def inspect_times(
     split: str,
     videos: Sequence[Video],
     limits: Sequence[float],
-    found: Findings,
+    findings: Findings,
     advice: str,
     effect: str = "",
 ) -> None:
@@ -39,11 +39,11 @@ def inspect_times(
             n = int(odd.argmax())
             where, partly = f" of '{split}'" * bool(split), ", wholly or partly" * bool((odd != lost).any())
             length = f" ({durations[n]:.5g} s long)" if np.isfinite(durations[n]) else ""
-            found.problems.append(
+            findings.problems.append(
                 f"{path}: {odd.sum()} of the {len(odd)} segments{where} {what}{partly}, such as {starts[n]:g} to "
                 f"{ends[n]:g} s in {owners[n]}{length}. {remedy}"
             )
         else:
-            found.count(f"Segments that {what}", list(owners[lost]), effect + remedy)
+            findings.count(f"Segments that {what}", list(owners[lost]), effect + remedy)
     overhanging = ~empty & ~outside & ((ends > durations + 1e-3) | (starts < 0))
-    found.count("Segments that reach beyond their video", list(owners[overhanging]))
+    findings.count("Segments that reach beyond their video", list(owners[overhanging]))

@@ -3,30 +3,30 @@
 from pathlib import Path
 from typing import Any
 
-from .collector import Collector, as_number, as_text, at
+from .collector import Collector, as_number, as_text, errors_at
 
 _TEXT, _CHECKBOX = 1, 2  # types of attribute; all but text store the ids of options
 
 
-def read_via(found: Collector, path: Path, project: dict[str, Any]) -> None:
+def read_via(collector: Collector, path: Path, project: dict[str, Any]) -> None:
     """Every temporal segment, labelled with each of its attribute values, or with that of `label_column` alone."""
-    with at(path):
+    with errors_at(path):
         files = {key: project["file"][str(view["fid_list"][0])]["fname"] for key, view in project["view"].items()}
         regions = project["metadata"].items()
     labelled = set()
     for key, region in regions:
-        with at(path, f"metadata '{key}'"):
-            video = found.video_id(as_text(files[str(region["vid"])], "fname"))
-            found.video(video)
+        with errors_at(path, f"metadata '{key}'"):
+            video = collector.video_id(as_text(files[str(region["vid"])], "fname"))
+            collector.video(video)
             labelled.add(str(region["vid"]))
-            labels = _labels(project, region, found.options.label_column)
+            labels = _labels(project, region, collector.options.label_column)
             if len(region["z"]) != 2 or not labels:
-                found.left_out["still frames and regions without a label"] += 1
+                collector.left_out["still frames and regions without a label"] += 1
                 continue
             start, end = (as_number(time, "z") for time in region["z"])
             for label in labels:
-                found.segment(video, start, end, label)
-    found.left_out["videos that are not labelled yet"] += len(files) - len(labelled)
+                collector.segment(video, start, end, label)
+    collector.left_out["videos that are not labelled yet"] += len(files) - len(labelled)
 
 
 def _labels(project: dict[str, Any], region: dict[str, Any], only: str | None) -> list[str]:

@@ -18,7 +18,7 @@ class Candidates(NamedTuple):
 
     bounds: Tensor  # (P, 2) steps from the start of the clip
     scores: Tensor  # (P, K) from 0 to 1; 0 at points outside the clips
-    video: Tensor  # (P,) the clip
+    clip: Tensor  # (P,) the clip
     position: Tensor  # (P,) steps from the start of the clip
     level: Tensor  # (P,) `test_cfg.pre_nms_topk` applies to each level
 
@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
         """From (P, 2) distances to the start and the end, in strides."""
         left, right = (offsets * points.stride[:, None]).unbind(dim=1)
         bounds = torch.stack([points.position - left, points.position + right], dim=1)
-        return Candidates(bounds, scores * points.valid[:, None], points.video, points.position, points.level)
+        return Candidates(bounds, scores * points.valid[:, None], points.clip, points.position, points.level)
 
 
 class Evidence(NamedTuple):
@@ -65,6 +65,6 @@ class Detector(nn.Module, ABC, Generic[Outputs]):
 
 def trajectory(foreground: Tensor, levels: Sequence[Level], steps: Level, source: str | None) -> Evidence:
     """Evidence from the (P,) foreground probabilities of `levels`, end to end. `steps` is the level of stride 1."""
-    parts = zip(foreground.split([level.video.shape[0] for level in levels]), levels, strict=True)
+    parts = zip(foreground.split([level.clip.shape[0] for level in levels]), levels, strict=True)
     repeated = [upsample(part, level.stride) for part, level in list(parts)[: 1 if source == "finest" else None]]
     return Evidence(*steps.unpack(torch.stack(repeated).amax(dim=0)))

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...config import Config
-from ...ops.clip_statistics import Runs
-from ...ops.distributed import total
+from ...ops.clip_statistics import ClipGroups
+from ...ops.distributed import sum_over_processes
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
 from ..group_norm import Block, Blocks, start_small
 from ..heads import LevelScales, prior_bias
@@ -54,15 +54,15 @@ class FCOS(Detector[Outputs]):
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
-        features = [self.embedding(batch.features, Runs.of(levels[:1]))]
+        features = [self.embedding(batch.features, ClipGroups.of(levels[:1]))]
         for block, level in zip(self.downsampling, levels[1:], strict=True):
-            features.append(block(features[-1], Runs.of([level])))
+            features.append(block(features[-1], ClipGroups.of([level])))
         seen = levels[self.first_level :]
         sums = top_down([conv(x) for conv, x in zip(self.laterals, features[self.first_level :], strict=True)], seen)
         x = torch.cat([conv(x, level, level) for conv, x, level in zip(self.smoothing, sums, seen, strict=True)])
-        points, runs = join(seen), Runs.of(seen)
-        logits = self.cls_head(self.cls_tower(x, runs).float())
-        distances, centerness = self.reg_head(self.reg_tower(x, runs).float()).split([2, 1], dim=1)
+        points, clips = join(seen), ClipGroups.of(seen)
+        logits = self.cls_head(self.cls_tower(x, clips).float())
+        distances, centerness = self.reg_head(self.reg_tower(x, clips).float()).split([2, 1], dim=1)
         return Outputs(logits, F.relu(self.scale(distances, points.level)), centerness[:, 0], points, levels)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
@@ -70,7 +70,7 @@ class FCOS(Detector[Outputs]):
         radius = settings.center_sample_radius if settings.center_sample == "radius" else None
         targets = assign(outputs.points, batch, self.ranges, radius, classes)
         centerness = (targets.offsets.amin(dim=1) / targets.offsets.amax(dim=1)).sqrt() * targets.positive
-        positives, mass = total(torch.stack([targets.positive.sum().float(), centerness.sum()])).unbind()
+        positives, mass = sum_over_processes(torch.stack([targets.positive.sum().float(), centerness.sum()])).unbind()
         positives = positives.clamp(min=1)
         focal = focal_loss(outputs.logits, smoothed(targets.classes, settings.label_smoothing))
         cls_loss = (focal.sum(dim=1) * outputs.points.valid).sum() / positives

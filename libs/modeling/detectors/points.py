@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...config import Config
-from ...ops.distributed import total
+from ...ops.distributed import sum_over_processes
 from ...ops.packing import Batch, Level, Points
 from ..losses import focal_loss, smoothed, weighted_regression
 from ..targets import Targets, assign
@@ -44,7 +44,7 @@ class PointDetector(Detector[Outputs]):
         self, outputs: Outputs, targets: Targets, reg_errors: Tensor, cls_weights: Tensor | None = None
     ) -> dict[str, Tensor]:
         """The losses, from the positives' regression errors and (P, K) weights. It moves the normaliser a step."""
-        normalizer = torch.lerp(self.normalizer, total(targets.positive.sum()).clamp(min=1).float(), 0.1)
+        normalizer = torch.lerp(self.normalizer, sum_over_processes(targets.positive.sum()).clamp(min=1).float(), 0.1)
         self.normalizer.copy_(normalizer)
         focal = focal_loss(outputs.logits, smoothed(targets.classes, self.settings.label_smoothing))
         focal = focal if cls_weights is None else focal * cls_weights

@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ...errors import TadkitError, cause
+from ...errors import TadkitError, error_summary
 from ...files import atomic_path
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def cpu_library() -> ctypes.CDLL | None:
     except Exception as error:  # a missing or broken toolchain fails in many ways
         log.warning(
             "NMS on the CPU uses its slower PyTorch version, because the C++ one could not be built "
-            f"({cause(error)}). To get that, install a C++ compiler such as g++."
+            f"({error_summary(error)}). To get that, install a C++ compiler such as g++."
         )
         return None
 

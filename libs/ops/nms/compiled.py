@@ -8,7 +8,7 @@ import logging
 import torch
 from torch import Tensor
 
-from ...errors import cause
+from ...errors import error_summary
 from . import build, plain
 from .plain import Picks, Rule
 
@@ -49,7 +49,7 @@ def cuda_library(device: torch.device) -> ctypes.CDLL | None:
         library = build_cuda(*torch.cuda.get_device_capability(device))
         verify(library, device)
     except Exception as error:  # a missing or broken toolchain fails in many ways
-        log.info(f"NMS runs on the CPU, with the same results: its CUDA version is unusable ({cause(error)}).")
+        log.info(f"NMS runs on the CPU, with the same results: its CUDA version is unusable ({error_summary(error)}).")
         return None
     return library
 
@@ -63,5 +63,5 @@ def verify(library: ctypes.CDLL, device: torch.device) -> None:
     for soft, voting_threshold in itertools.product((True, False), (0.0, 0.7)):
         rule = Rule(soft, 0.3, 0.01, 0.5, 20, voting_threshold)
         expected = plain.select(bounds, scores, groups, offsets, rule)
-        found = run(library, bounds.to(device), scores.to(device), groups.to(device), offsets.to(device), rule)
-        torch.testing.assert_close(found, expected, check_device=False)
+        actual = run(library, bounds.to(device), scores.to(device), groups.to(device), offsets.to(device), rule)
+        torch.testing.assert_close(actual, expected, check_device=False)

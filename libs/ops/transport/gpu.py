@@ -5,7 +5,7 @@ import logging
 import torch
 from torch import Tensor
 
-from ...errors import cause
+from ...errors import error_summary
 from . import plain
 from .geometry import LogScan
 from .plain import Solution
@@ -42,7 +42,7 @@ def triton_works(device: torch.device, block: int, wide: bool) -> bool:
         try:
             verify_triton(device, block, wide)
         except Exception as error:  # Triton may be missing, or fail to build for this GPU
-            log.warning(f"BMA uses its slower PyTorch solver: the Triton one is unusable ({cause(error)}).")
+            log.warning(f"BMA uses its slower PyTorch solver: the Triton one is unusable ({error_summary(error)}).")
             _verdicts[device, block, wide] = False
         else:
             _verdicts[device, block, wide] = True
@@ -60,8 +60,8 @@ def verify_triton(device: torch.device, block: int, wide: bool) -> None:
     spacing = torch.tensor([1 / length, 1.0 if wide else 2 / length], dtype=torch.float64)
     expected = plain.solve(LogScan(spacing, length, epsilon), mu, nu, mask, iterations, True)
     mu, nu, mask, spacing = (part.to(device) for part in (mu, nu, mask, spacing))
-    found = kernel.solve(mu, nu, mask, spacing, epsilon, iterations, block, wide)
-    for name, ours, theirs in zip(Solution._fields, found, expected, strict=True):
+    actual = kernel.solve(mu, nu, mask, spacing, epsilon, iterations, block, wide)
+    for name, ours, theirs in zip(Solution._fields, actual, expected, strict=True):
         gap, size = (value.reshape(2, -1).abs().amax(-1) for value in (ours.cpu() - theirs, theirs))
         if not (gap <= 1e-3 * size + 1e-5).all():
             raise AssertionError(f"its {name} is off by {gap.max():.2g}")

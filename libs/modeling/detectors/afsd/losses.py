@@ -12,7 +12,7 @@ from ....ops.packing import Batch, Level, Points
 from ...losses import overlap
 
 
-class Predictions(NamedTuple):
+class StageOutputs(NamedTuple):
     """Of both stages, at P points."""
 
     centres: Tensor  # (P,)
@@ -32,7 +32,7 @@ def to_frames(steps: Tensor, frames_per_step: int) -> Tensor:
 
 
 def detection_terms(
-    predicted: Predictions, points: Points, batch: Batch, bounds: Tensor, settings: AFSDConfig
+    predicted: StageOutputs, points: Points, batch: Batch, bounds: Tensor, settings: AFSDConfig
 ) -> dict[str, Tensor]:
     """Each term is normalised within a window, and summed over the windows. `bounds` is (levels, 2)."""
     labels, targets = _assign(predicted.centres, points, batch, bounds, settings.frames_per_step)
@@ -41,10 +41,10 @@ def detection_terms(
     reached = tiou.detach() * positive
     needed = torch.full_like(reached, settings.refine_tiou)
     if settings.refine_best:
-        needed = needed.minimum(reached.new_zeros(clips).scatter_reduce(0, points.video, reached, "amax")[points.video])
+        needed = needed.minimum(reached.new_zeros(clips).scatter_reduce(0, points.clip, reached, "amax")[points.clip])
     refined = positive & (reached >= needed)
-    counts = sum_by(torch.stack([positive, refined], dim=1).float(), points.video, clips)
-    coarse_share, refined_share = (points.valid[:, None] / counts.clamp(min=1)[points.video]).unbind(dim=1)
+    counts = sum_by(torch.stack([positive, refined], dim=1).float(), points.clip, clips)
+    coarse_share, refined_share = (points.valid[:, None] / counts.clamp(min=1)[points.clip]).unbind(dim=1)
 
     coarse = predicted.distances.detach()
     wanted = (targets - coarse) / coarse.mean(dim=1, keepdim=True)
@@ -65,12 +65,14 @@ def detection_terms(
 @torch.no_grad()
 def _assign(centres: Tensor, points: Points, batch: Batch, bounds: Tensor, per_step: int) -> tuple[Tensor, Tensor]:
     """(P,) labels with 0 for the background, and (P, 2) distances, of the shortest action that contains each point."""
-    start, end = to_frames(batch.segments, per_step).index_select(0, points.video).unbind(dim=2)
-    labels = batch.labels.index_select(0, points.video)
+    start, end = to_frames(batch.segments, per_step).index_select(0, points.clip).unbind(dim=2)
+    labels = batch.labels.index_select(0, points.clip)
     left, right = centres[:, None] - start, end - centres[:, None]
     reach, (low, high) = torch.maximum(left, right), bounds[points.level].split(1, dim=1)
-    found = (torch.minimum(left, right) >= 0) & (reach > low) & (reach <= high) & (labels >= 0) & points.valid[:, None]
-    shortest, choice = torch.where(found, end - start, torch.inf).min(dim=1, keepdim=True)
+    matched = (
+        (torch.minimum(left, right) >= 0) & (reach > low) & (reach <= high) & (labels >= 0) & points.valid[:, None]
+    )
+    shortest, choice = torch.where(matched, end - start, torch.inf).min(dim=1, keepdim=True)
     positive = shortest < torch.inf
     distances = torch.where(positive, torch.cat([left.gather(1, choice), right.gather(1, choice)], dim=1), 1)
     return ((labels.gather(1, choice) + 1) * positive)[:, 0], distances
@@ -96,7 +98,7 @@ def boundary_targets(batch: Batch, steps: Level, per_step: int) -> Tensor:
     first, last = ((segments + side).round().clamp(min=0).minimum(final) for side in (-reach, reach))
     last = last.masked_fill(batch.labels[..., None] < 0, -1)
     frames = (steps.position[:, None] * per_step + torch.arange(per_step, device=final.device))[..., None, None].float()
-    first, last = (ends.mT.index_select(0, steps.video)[:, None] for ends in (first, last))  # (N, 1, 2, G)
+    first, last = (ends.mT.index_select(0, steps.clip)[:, None] for ends in (first, last))  # (N, 1, 2, G)
     return ((frames >= first) & (frames <= last)).any(dim=3)
 
 

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from ....config import Config
 from ....ops.boundary_pooling import boundary_pool
-from ....ops.clip_statistics import Runs
-from ....ops.distributed import total
+from ....ops.clip_statistics import ClipGroups
+from ....ops.distributed import sum_over_processes
 from ....ops.packing import Batch, Level, Packing, Points, join, pyramid
 from ...group_norm import Block, Blocks, start_small
 from ...heads import LevelScales
 from ...layers import Conv1d, upsample
 from ...losses import weighted_regression
 from ..base import Candidates, Detector, Evidence, trajectory
-from .losses import Predictions, boundary_targets, confidence_errors, confidences, detection_terms, triplet_errors
+from .losses import StageOutputs, boundary_targets, confidence_errors, confidences, detection_terms, triplet_errors
 from .splicing import splice
 
 _MAX_EXPONENT = 15.0  # keeps the coarse distances, and what is divided by them, finite
@@ -24,7 +24,7 @@ _BOUNDARY_WEIGHT = 0.1  # of each boundary sequence against the frame sequence
 
 
 class Outputs(NamedTuple):
-    predictions: Predictions
+    predictions: StageOutputs
     frames: Tensor  # (N * frames_per_step, C) the frame sequence
     boundaries: list[Tensor]  # (P, 2C) the boundary sequence of each branch
     points: Points
@@ -37,8 +37,8 @@ class Downsampling(Block):
     def __init__(self, width: int, groups: int) -> None:
         super().__init__(width, width, 3, groups, stride=2)
 
-    def forward(self, x: Tensor, runs: Runs) -> Tensor:
-        return F.relu(self.norm(self.conv(F.pad(x, (0, 0, 1, 1)))[1:], runs))
+    def forward(self, x: Tensor, clips: ClipGroups) -> Tensor:
+        return F.relu(self.norm(self.conv(F.pad(x, (0, 0, 1, 1)))[1:], clips))
 
 
 class Branch(nn.Module):
@@ -51,9 +51,9 @@ class Branch(nn.Module):
         self.frame, self.centre = Block(width, width, 1, groups), Block(width, width, 1, groups)
         self.reduce = Block(4 * width, width, 1, groups)
 
-    def forward(self, tower: Tensor, pooled_frames: Tensor, pooled_boundaries: Tensor, runs: Runs) -> Tensor:
-        parts = [self.frame(pooled_frames, runs), pooled_boundaries, self.centre(tower, runs)]
-        return self.reduce(torch.cat(parts, dim=1), runs).float()
+    def forward(self, tower: Tensor, pooled_frames: Tensor, pooled_boundaries: Tensor, clips: ClipGroups) -> Tensor:
+        parts = [self.frame(pooled_frames, clips), pooled_boundaries, self.centre(tower, clips)]
+        return self.reduce(torch.cat(parts, dim=1), clips).float()
 
 
 class AFSD(Detector[Outputs]):
@@ -85,24 +85,24 @@ class AFSD(Detector[Outputs]):
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
-        embedded, frames = self._embed(batch.features, Runs.of(levels[:1]))
+        embedded, frames = self._embed(batch.features, ClipGroups.of(levels[:1]))
         features = [embedded]
         for block, level in zip(self.downsampling, levels[1:], strict=True):
-            features.append(block(features[-1], Runs.of([level])))
-        points, runs = join(levels), Runs.of(levels)
-        towers, boundaries = self._towers(torch.cat(features), runs)
+            features.append(block(features[-1], ClipGroups.of([level])))
+        points, clips = join(levels), ClipGroups.of(levels)
+        towers, boundaries = self._towers(torch.cat(features), clips)
 
         exponents = self.scale(self.reg_head(towers[0].float()), points.level).clamp(-_MAX_EXPONENT, _MAX_EXPONENT)
         distances = exponents.exp() * self.multipliers[points.level, None]
         centres = (points.position + points.stride / 2) * self.per_step
         reach = torch.cat([-distances[:, :1], distances[:, 1:]], dim=1).detach()
-        pooled_frames = self._pool_steps(frames, centres[:, None] + reach, batch, points.video, self.per_step)
+        pooled_frames = self._pool_steps(frames, centres[:, None] + reach, batch, points.clip, self.per_step)
         pooled = self._pool_levels(boundaries, reach, batch, points)
         reg, cls = (
-            branch(tower, pooled_frames, part, runs)
+            branch(tower, pooled_frames, part, clips)
             for branch, tower, part in zip((self.reg, self.cls), towers, pooled, strict=True)
         )
-        predictions = Predictions(
+        predictions = StageOutputs(
             centres=centres,
             logits=self.cls_head(towers[1].float()),
             distances=distances,
@@ -112,21 +112,21 @@ class AFSD(Detector[Outputs]):
         )
         return Outputs(predictions, frames, boundaries, points, levels)
 
-    def _embed(self, features: Tensor, runs: Runs) -> tuple[Tensor, Tensor]:
+    def _embed(self, features: Tensor, clips: ClipGroups) -> tuple[Tensor, Tensor]:
         """Level 0 and the frame sequence."""
-        x = self.embedding(features, runs)
-        frame_runs = Runs(upsample(runs.run, self.per_step), runs.share / self.per_step)
-        return x, self.frame_blocks(upsample(x, self.per_step), frame_runs)
+        x = self.embedding(features, clips)
+        frame_clips = ClipGroups(upsample(clips.group, self.per_step), clips.share / self.per_step)
+        return x, self.frame_blocks(upsample(x, self.per_step), frame_clips)
 
-    def _towers(self, x: Tensor, runs: Runs) -> tuple[list[Tensor], list[Tensor]]:
+    def _towers(self, x: Tensor, clips: ClipGroups) -> tuple[list[Tensor], list[Tensor]]:
         """The towers' outputs and the boundary sequences, each for localisation and then for classification."""
-        towers = [self.reg.tower(x, runs), self.cls.tower(x, runs)]
-        return towers, [self.reg.widen(towers[0], runs), self.cls.widen(towers[1], runs)]
+        towers = [self.reg.tower(x, clips), self.cls.tower(x, clips)]
+        return towers, [self.reg.widen(towers[0], clips), self.cls.widen(towers[1], clips)]
 
-    def _pool_steps(self, x: Tensor, proposals: Tensor, batch: Batch, video: Tensor, rows: int) -> Tensor:
+    def _pool_steps(self, x: Tensor, proposals: Tensor, batch: Batch, clip: Tensor, rows: int) -> Tensor:
         """Pool a sequence that has `rows` rows for each step. The (Q, 2) proposals count rows, both ends included."""
         widths = proposals[:, 1] - proposals[:, 0] + 1
-        starts, lengths = batch.starts[video] * rows, batch.lengths[video] * rows
+        starts, lengths = batch.starts[clip] * rows, batch.lengths[clip] * rows
         return boundary_pool(x, proposals, widths, starts, lengths, self.packing.chunk * rows)
 
     def _pool_levels(self, sequences: list[Tensor], reach: Tensor, batch: Batch, points: Points) -> list[Tensor]:
@@ -135,7 +135,7 @@ class AFSD(Detector[Outputs]):
         proposals = slots[:, None] + reach / (points.stride[:, None] * self.per_step)
         widths = proposals[:, 1] - proposals[:, 0]
         starts = torch.arange(slots.shape[0], device=slots.device) - slots
-        lengths = (batch.lengths[points.video] + points.stride - 1) // points.stride
+        lengths = (batch.lengths[points.clip] + points.stride - 1) // points.stride
         return [boundary_pool(x, proposals, widths, starts, lengths, self.packing.chunk) for x in sequences]
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
@@ -143,7 +143,7 @@ class AFSD(Detector[Outputs]):
         sums["boundary_loss"] = self._boundary_loss(outputs, batch)
         if self.settings.contrastive_weight > 0:
             sums["contrastive_loss"] = self._contrastive_loss(batch, outputs.levels[0])
-        windows = total(torch.ones_like(batch.lengths).sum())
+        windows = sum_over_processes(torch.ones_like(batch.lengths).sum())
         terms = {name: value / windows for name, value in sums.items()}
         cls_loss, reg_loss = (terms[name] + terms[f"refined_{name}"] for name in ("cls_loss", "reg_loss"))
         final = cls_loss + weighted_regression(reg_loss, cls_loss, self.reg_weight)
@@ -156,29 +156,29 @@ class AFSD(Detector[Outputs]):
         errors = confidence_errors(outputs.frames, targets.flatten(0, 1)).view(-1, self.per_step).mean(dim=1)
         for x in outputs.boundaries:
             errors = errors + _BOUNDARY_WEIGHT * confidence_errors(x[: targets.shape[0]], targets[:, 0])
-        return (errors * steps.valid / batch.lengths[steps.video]).sum()
+        return (errors * steps.valid / batch.lengths[steps.clip]).sum()
 
     def _contrastive_loss(self, batch: Batch, steps: Level) -> Tensor:
         self.count.add_(1)
-        edit, runs = splice(batch, steps, self.count), Runs.of([steps])
+        edit, clips = splice(batch, steps, self.count), ClipGroups.of([steps])
         # The three sequences depend on level 0 alone, so the second pass leaves out all else.
-        x, frames = self._embed(batch.features.index_select(0, edit.source), runs)
-        pieces, video = edit.pieces.flatten(0, 1).float(), upsample(torch.arange(len(batch.starts), device=x.device), 3)
+        x, frames = self._embed(batch.features.index_select(0, edit.source), clips)
+        pieces, clip = edit.pieces.flatten(0, 1).float(), upsample(torch.arange(len(batch.starts), device=x.device), 3)
 
         def errors(sequence: Tensor, rows: int) -> Tensor:
             proposals = torch.stack([pieces[:, 0] * rows, pieces[:, 1] * rows - 1], dim=1)
-            return triplet_errors(self._pool_steps(sequence, proposals, batch, video, rows))
+            return triplet_errors(self._pool_steps(sequence, proposals, batch, clip, rows))
 
-        reg, cls = (errors(sequence, 1) for sequence in self._towers(x, runs)[1])
+        reg, cls = (errors(sequence, 1) for sequence in self._towers(x, clips)[1])
         return ((errors(frames, self.per_step) + _BOUNDARY_WEIGHT * (reg + cls)) * edit.possible).sum()
 
     def decode(self, outputs: Outputs) -> Candidates:
         predicted, points = outputs.predictions, outputs.points
         left, right = predicted.refined_distances.unbind(dim=1)
         edges = torch.stack([predicted.centres - left, predicted.centres + right], dim=1) / self.per_step
-        bounds = edges.clamp(min=0).minimum(outputs.levels[0].lengths[points.video, None].float()) - 0.5
+        bounds = edges.clamp(min=0).minimum(outputs.levels[0].lengths[points.clip, None].float()) - 0.5
         scores = _probabilities(predicted)[:, 1:] * (predicted.quality.sigmoid() * points.valid)[:, None]
-        return Candidates(bounds, scores, points.video, points.position, points.level)
+        return Candidates(bounds, scores, points.clip, points.position, points.level)
 
     def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
         steps = outputs.levels[0]
@@ -188,6 +188,6 @@ class AFSD(Detector[Outputs]):
         return Evidence((responses[..., 0], responses[..., 1]), mask)
 
 
-def _probabilities(predicted: Predictions) -> Tensor:
+def _probabilities(predicted: StageOutputs) -> Tensor:
     """(P, K + 1), the mean of the two stages."""
     return (predicted.logits.softmax(dim=1) + predicted.refined_logits.softmax(dim=1)) / 2

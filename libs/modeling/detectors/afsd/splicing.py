@@ -43,7 +43,7 @@ def splice(batch: Batch, steps: Level, count: Tensor) -> Splice:
     possible, later = long_enough & has_room, background >= cut
     low, high = torch.minimum(cut, background), torch.where(later, background + size, cut)
     plan = torch.cat([low, high * possible, torch.where(later, -size, size)], dim=1)
-    low, high, shift = plan.index_select(0, steps.video).unbind(dim=1)
+    low, high, shift = plan.index_select(0, steps.clip).unbind(dim=1)
     position = steps.position
     moved = (position - low + shift) % (high - low).clamp(min=1) + low - position
     source = torch.arange(position.shape[0], device=first.device) + moved * ((position >= low) & (position < high))

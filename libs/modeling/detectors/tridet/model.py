@@ -93,7 +93,7 @@ def trident_offsets(outputs: Outputs, labels: Tensor) -> Tensor:
     distances, sides = (torch.arange(size, device=labels.device) for size in (outputs.bins.shape[2], 2))
     away = (2 * sides[:, None] - 1) * distances  # (2, bins + 1)
     position = points.position[:, None, None] + away * points.stride[:, None, None]
-    inside = (position >= 0) & (position < outputs.levels[0].lengths[points.video, None, None])
+    inside = (position >= 0) & (position < outputs.levels[0].lengths[points.clip, None, None])
     rows = (torch.arange(count, device=labels.device)[:, None, None] + away) * inside + sides[:, None] * count
     index = (rows * classes)[:, None] + labels[..., None, None]
     neighbours = outputs.boundaries.flatten().gather(0, index.flatten()).view(index.shape)

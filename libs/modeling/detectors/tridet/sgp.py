@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ....config import Config
 from ....config.detectors import TriDetConfig
-from ....ops.clip_statistics import Runs
+from ....ops.clip_statistics import ClipGroups
 from ....ops.packing import Batch, Level
 from ...backbones import Backbone, PositionTable
 from ...group_norm import GroupNorm
@@ -42,18 +42,18 @@ class SGPLayer(nn.Module):
         self.mlp = nn.Sequential(Conv1d(width, settings.mlp_dim), nn.GELU(), Conv1d(settings.mlp_dim, width))
         self.drop_path_mix, self.drop_path_mlp = Residual(width, droppath), Residual(width, droppath)
 
-    def forward(self, x: Tensor, level: Level, runs: Runs) -> Tensor:
+    def forward(self, x: Tensor, level: Level, clips: ClipGroups) -> Tensor:
         normed = self.norm(x) * level.keep
-        gate = runs.spread(F.relu(self.instant_gate(runs.mean(normed.float())))).to(x.dtype)
+        gate = clips.spread(F.relu(self.instant_gate(clips.mean(normed.float())))).to(x.dtype)
         mixed = torch.addcmul(normed + self._windows(normed, level), self.instant(normed), gate)
         x = self.drop_path_mix(x, mixed, level)
-        return self.drop_path_mlp(x, self.mlp(self.mlp_norm(x, runs)), level)
+        return self.drop_path_mlp(x, self.mlp(self.mlp_norm(x, clips)), level)
 
     def _windows(self, x: Tensor, level: Level) -> Tensor:
         if not self.extra_gap:
             return (self.narrow(x) + self.wide(x)) * self.window_gate(x)
         # Gaps wide enough for these kernels would be paid for by every layer, so the clips are moved apart only here.
-        slots = torch.arange(x.shape[0], device=x.device) + level.video * self.extra_gap
+        slots = torch.arange(x.shape[0], device=x.device) + level.clip * self.extra_gap
         x = x.new_zeros(x.shape[0] + level.starts.shape[0] * self.extra_gap, x.shape[1]).index_copy(0, slots, x)
         return ((self.narrow(x) + self.wide(x)) * self.window_gate(x)).index_select(0, slots)
 
@@ -73,15 +73,15 @@ class SGPBackbone(Backbone):
         )
 
     def forward(self, batch: Batch, levels: Sequence[Level]) -> list[Tensor]:
-        x, runs = batch.features, Runs.of(levels[:1])
+        x, clips = batch.features, ClipGroups.of(levels[:1])
         if self.training and self.noise > 0:
             x = torch.addcmul(x, torch.randn_like(x), levels[0].keep, value=self.noise)
         x = self.embed(x, levels[0])
         if self.positions is not None:
             x = x + self.positions(batch, levels[0])
         for layer in self.stem:
-            x = layer(x, levels[0], runs)
+            x = layer(x, levels[0], clips)
         outputs = [x]
         for layer, source, level in zip(self.branch, levels, levels[1:], strict=False):
-            outputs.append(layer(max_pool(outputs[-1], source, level), level, Runs.of([level])))
+            outputs.append(layer(max_pool(outputs[-1], source, level), level, ClipGroups.of([level])))
         return outputs
