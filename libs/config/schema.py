@@ -38,6 +38,15 @@ def _device(value: Any) -> str:
     return name
 
 
+def _known_dataset(value: Any) -> Any:
+    require(
+        isinstance(value, str) and value in _TIOU_PERCENT,
+        f"{value!r:.60} is none of {', '.join(_TIOU_PERCENT)}. For your own data write thumos, and give "
+        "dataset.tiou_thresholds unless you want 0.3 to 0.7. For HACS and FineAction write anet.",
+    )
+    return value
+
+
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Device = Annotated[str, BeforeValidator(_device)]
 
@@ -111,7 +120,7 @@ class RuntimeConfig(Section):
 
 class Config(Section):
     init_rand_seed: int = Field(default=1234567891, ge=0, lt=2**63)
-    dataset_name: Literal["thumos", "anet", "epic", "ego4d"] = "epic"
+    dataset_name: Annotated[Literal["thumos", "anet", "epic", "ego4d"], BeforeValidator(_known_dataset)] = "epic"
     devices: Annotated[list[Device], BeforeValidator(_as_list), Field(min_length=1)] = Field(default=["cuda:0"])
     train_split: Names = Field(default=["training"], min_length=1)
     val_split: Names = Field(default=["validation"], min_length=1)

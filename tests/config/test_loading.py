@@ -56,6 +56,7 @@ def test_where_relative_paths_start(tmp_path, monkeypatch):
         (MINIMAL + "model: {n_head: 7}", "must divide"),
         (MINIMAL + "model: {backbone_arch: [2, 2, 4]}", "one range per level"),
         (MINIMAL + "train_cfg: {bma: {sides: middle}}", "train_cfg.bma.sides"),
+        (MINIMAL + "dataset_name: skating", "For your own data write thumos"),
         (MINIMAL + "base: c.yaml", "circle"),
         (MINIMAL + "opt: !!python/object/apply:os.getcwd []", "invalid YAML"),
         ("opt: {epochs: 3}", "dataset: this is required"),
