@@ -1,12 +1,53 @@
-"""Decoding in a thread, so that it overlaps with the model."""
+"""Preparing the next items while the reader is at work on this one."""
 
 import queue
 import threading
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+Opened = TypeVar("Opened", bound=Closable)
+
+
+def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
+    """`map`, with up to `workers` results being prepared in threads."""
+    if not workers:
+        yield from map(read, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        futures = (pool.submit(read, item) for item in items)
+        yield from map(Future.result, _drawn_ahead(futures, workers, deque()))
+
+
+def open_ahead(open_item: Callable[[Item], Opened], items: Iterable[Item]) -> Generator[Opened, None, None]:
+    """`map` for things that start to work when opened. Each is opened one turn early, and closed after its turn."""
+    waiting: deque[Opened] = deque()
+    try:
+        for opened in _drawn_ahead(map(open_item, items), 1, waiting):
+            with closing(opened):
+                yield opened
+    finally:
+        for opened in waiting:
+            opened.close()
+
+
+def _drawn_ahead(items: Iterable[Item], count: int, waiting: deque[Item]) -> Iterator[Item]:
+    """Each item, once `count` more have been drawn. Those are in `waiting`, for a caller that stops early."""
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
 
 
 class Prefetch(Generic[Item]):

@@ -1,18 +1,16 @@
 """For `tadkit init`: from a folder of videos or of features to the config keys that describe the features."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..config.dataset import ExtractorConfig
-from ..config.identity import differences
 from ..datasets.features.naming import FPS_ENDING, discover_naming, stated_fps
+from ..datasets.features.spec import FeatureSpec
 from ..datasets.features.store import FeatureStore
 from ..errors import TadkitError, first_few
 from ..formats.annotations.collector import Collector
@@ -20,8 +18,6 @@ from ..structures import Annotations
 from ..video import extract_videos, find_videos, read_manifest, resolve_settings
 
 log = logging.getLogger(__name__)
-
-_OPTIONS = {"default_fps": "--fps", "feat_stride": "--stride", "num_frames": "--window"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,6 @@ class Sampling:
     fps: float | None = None
     stride: int | None = None
     window: int | None = None
-
-    def as_keys(self) -> dict[str, Any]:
-        stated = {"default_fps": self.fps, "feat_stride": self.stride, "num_frames": self.window}
-        return {key: value for key, value in stated.items() if value is not None}
 
 
 def match_videos(collector: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
@@ -67,7 +59,8 @@ def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config 
         )
     else:
         settings = resolve_settings(**tuned.dataset.extractor.model_dump() | stated)
-        _agree(tuned.dataset.extractor.model_dump(), settings.model_dump(), "the checkpoint", "the options")
+        trained = FeatureSpec(extractor=tuned.dataset.extractor)
+        _agree(trained, FeatureSpec(extractor=settings), "the checkpoint", "the options")
     failures = extract_videos(videos, folder, settings).failures
     if failures and (not skip_missing or len(failures) == len(videos)):
         raise TadkitError(
@@ -137,46 +130,47 @@ def grid_keys(
 
     `annotations` has the videos that have features, and `rates` the `stated_rates`, which are their `fps` too.
     """
-    keys = sampling.as_keys()
+    spec = FeatureSpec(sampling.fps, sampling.stride, sampling.window)
     if manifest := read_manifest(folders[0]):
-        made = _extractor_keys(manifest.extractor)
-        _agree(made, keys, str(folders[0]), "the options")
-        keys = made if len(folders) == 1 else {key: made[key] for key in _OPTIONS}
+        made = FeatureSpec.of_extractor(manifest.extractor)
+        _agree(made, spec, str(folders[0]), "the options")
+        spec = made if len(folders) == 1 else replace(made, extractor=None)
     if tuned is not None:
-        trained = tuned.dataset.model_dump(include={*_OPTIONS, "extractor"}, exclude_none=True)
-        _agree(trained, keys, "the checkpoint", str(folders[0]))
-        keys = trained | keys
-    needed = set(_OPTIONS)
-    if keys.get("feat_stride", 1) <= 0:
-        needed = set()
-    elif fps := keys.get("default_fps"):
-        if odd := [key for key, rate in rates.items() if not math.isclose(rate, fps, rel_tol=1e-5)]:
+        trained = FeatureSpec.of_dataset(tuned.dataset)
+        _agree(trained, spec, "the checkpoint", str(folders[0]))
+        spec = spec.completed_by(trained)
+    if spec.stride is not None and spec.stride <= 0:  # the rows are spread over each video
+        return spec.as_keys()
+
+    lacking = []
+    if spec.fps:
+        if odd := [key for key, rate in rates.items() if spec.differences(FeatureSpec(fps=rate))]:
+            remedy = "Leave out --fps, or extract" if tuned is None else "Extract"
             raise TadkitError(
                 f"{folders[0]}: the {FPS_ENDING} file of '{odd[0]}' says {rates[odd[0]]:g} frames a second, not "
-                f"{fps:g}. {'Leave out --fps, or extract' if tuned is None else 'Extract'} the features at {fps:g}."
+                f"{spec.fps:g}. {remedy} the features at {spec.fps:g}."
             )
     elif len(rates) == len(annotations.videos) and len(set(rates.values())) == 1:
-        keys["default_fps"] = next(iter(rates.values()))
-        log.info(f"Taking {keys['default_fps']:g} frames a second from the {FPS_ENDING} files.")
+        spec = replace(spec, fps=next(iter(rates.values())))
+        log.info(f"Taking {spec.fps:g} frames a second from the {FPS_ENDING} files.")
     elif all(video.fps for video in annotations.videos.values()):
         log.info(f"Taking each video's fps from {f'its {FPS_ENDING} file' if rates else annotations.path}.")
-        needed.remove("default_fps")
-    if lacking := [option for key, option in _OPTIONS.items() if key in needed and key not in keys]:
+    else:
+        lacking.append("--fps")
+    if spec.stride is None:
+        lacking.append("--stride")
+    if spec.window is None:
+        lacking.append("--window")
+    if lacking:
         raise TadkitError(
             f"{folders[0]}: the files do not say where their rows lie in time. Add {', '.join(lacking)}: row i covers "
             "WINDOW frames from frame i * STRIDE on, at FPS frames a second."
         )
-    return keys
+    return spec.as_keys()
 
 
-def _extractor_keys(made: ExtractorConfig) -> dict[str, Any]:
-    grid = {"default_fps": made.fps, "feat_stride": made.stride, "num_frames": made.window}
-    return grid | {"extractor": made.model_dump()}
-
-
-def _agree(first: dict[str, Any], second: dict[str, Any], first_name: str, second_name: str) -> None:
-    shared = [key for key in first if key in second]
-    if lines := differences({key: first[key] for key in shared}, {key: second[key] for key in shared}):
+def _agree(first: FeatureSpec, second: FeatureSpec, first_name: str, second_name: str) -> None:
+    if lines := first.differences(second):
         raise TadkitError(
             f"The feature settings differ, {first_name} -> {second_name}: {'; '.join(lines)}. Use the same settings."
         )

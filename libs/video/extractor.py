@@ -1,5 +1,6 @@
 """One loaded model, which turns videos into feature rows."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
@@ -11,6 +12,7 @@ import numpy as np
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
 from ..prefetch import Prefetch
+from ..structures import TimeGrid
 from .model_files import require_extra
 from .presets import check_limits
 from .sources import BadVideo
@@ -52,6 +54,7 @@ class Extractor:
         from .pretrained import load_encoder
 
         self.settings = settings
+        self.grid = TimeGrid(settings.fps, settings.stride, settings.window, duration=math.inf)  # of any video
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.batch = BATCH_PICTURES.get(self.device.type, BATCH_PICTURES["cpu"])
         try:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,9 @@ from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
 from ..files import atomic_path, locked
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
-from .extractor import DecodingVideo, Extractor
+from ..prefetch import open_ahead
+from ..structures import TimeGrid
+from .extractor import Extractor
 from .presets import DEFAULT_MODEL, PRESETS, describe
 from .sources import BadVideo, find_videos
 
@@ -72,14 +74,14 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
     next_save = 0.0
     try:
         with (
-            closing(_read_ahead(extractor, paths)) as readings,
+            closing(open_ahead(extractor.read, paths)) as readings,
             tqdm(unit=" s of video", disable=None, unit_scale=True) as bar,
         ):
             for number, (path, reading) in enumerate(zip(paths, readings, strict=True), 1):
                 bar.set_description(f"{number}/{len(paths)} {path.name}", refresh=False)
                 with _noting_failure(path, result):
                     source: dict[str, Any] = _identify(path) | {"sha256": _hash(path)}
-                    rows = _save(out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, settings))
+                    rows = _save(out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, extractor.grid))
                     record = VideoRecord(duration=round(reading.sampler.duration, 6), rows=rows, **source)
                     result.videos[path.stem] = manifest.videos[path.stem] = record
                 if (start := time.monotonic()) >= next_save:
@@ -89,22 +91,9 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
         manifest.save(out)
 
 
-def _read_ahead(extractor: Extractor, paths: list[Path]) -> Generator[DecodingVideo, None, None]:
-    """Each video starts to decode while the model is still at work on the one before."""
-    readings = [extractor.read(paths[0])]
-    try:
-        for number in range(1, len(paths) + 1):
-            readings += map(extractor.read, paths[number : number + 1])
-            yield readings[0]
-            readings.pop(0).close()
-    finally:
-        for reading in readings:
-            reading.close()
-
-
-def _counted(blocks: Iterator[np.ndarray], bar: tqdm, settings: ExtractorConfig) -> Iterator[np.ndarray]:
+def _counted(blocks: Iterator[np.ndarray], bar: tqdm, grid: TimeGrid) -> Iterator[np.ndarray]:
     for block in blocks:
-        bar.update(len(block) * settings.stride / settings.fps)
+        bar.update(len(block) * grid.step_seconds)
         yield block
 
 

@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import zipfile
-from contextlib import suppress
 
 import h5py
 import numpy as np
@@ -52,14 +51,22 @@ def test_mutated_annotations(tmp_path, layout):
 def test_mutated_features(tmp_path, name):
     WRITERS[name](path := tmp_path / name, ARRAY[:3])
     original, rng, cfg = path.read_bytes(), random.Random(name), config()
+    np.testing.assert_array_equal(read_features(path, cfg).read(), ARRAY[:3])
+    refused = 0
     for _ in range(RUNS):
         data = bytearray(original)
         n = rng.randrange(len(data))
         data[n : n + rng.choice([0, 1, 1, 1, 9])] = rng.choice([rng.randbytes(1), b"9", b"-", b"\xff" * 4])
         path.write_bytes(data)
-        with suppress(TadkitError):
+        try:
             video = read_features(path, cfg)
-            assert video.read().shape == (video.length, 6) and np.isfinite(video.read()).all()
+            rows = video.read()
+        except TadkitError as error:
+            assert str(path) in str(error)
+            refused += 1
+            continue
+        assert rows.shape == (video.length, 6) and np.isfinite(rows).all()
+    assert 0 < refused < RUNS
 
 
 _CAPPED = """

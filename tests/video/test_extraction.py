@@ -7,7 +7,7 @@ from rendering import render_video, scene, write_video
 
 from tadkit.errors import TadkitError
 from tadkit.structures import TimeGrid
-from tadkit.video import Extractor, extract_videos, find_videos, read_manifest, resolve_settings
+from tadkit.video import PRESETS, Extractor, extract_videos, find_videos, read_manifest, resolve_settings
 
 TINY = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 
@@ -45,8 +45,22 @@ def test_an_event_lands_in_the_row_of_its_time(tmp_path, tiny, times, options, w
     assert grid.to_seconds(rows) == pytest.approx([1, 2], abs=grid.step_seconds + 1e-6)
 
 
-def test_the_light_model_sees_the_direction_of_motion(tmp_path):
-    extractor = Extractor(resolve_settings("resnet18", fps=4))
+@pytest.fixture(scope="module")
+def resnet18():
+    """The name of the pretrained light model, if its files are in the cache or can be downloaded."""
+    from huggingface_hub import errors, hf_hub_download
+
+    model = PRESETS["resnet18"].model
+    try:
+        for name in ("config.json", "model.safetensors"):
+            hf_hub_download(model, name)
+    except errors.LocalEntryNotFoundError:
+        pytest.skip(f"needs {model}, which is not cached, and the Hugging Face Hub cannot be reached")
+    return model
+
+
+def test_the_light_model_sees_the_direction_of_motion(tmp_path, resnet18):
+    extractor = Extractor(resolve_settings(resnet18, fps=4))
     right, left, right_again = (
         extractor(render_video(tmp_path / f"{seed}.mp4", 1, [(0, 1, label)], seed=seed))[0].reshape(5, 512)[3].sum()
         for seed, label in enumerate(["right", "left", "right"])
@@ -133,7 +147,7 @@ def test_without_the_extra_the_install_command_is_shown(monkeypatch):
 
 
 @pytest.mark.gpu
-def test_the_gpu_agrees_with_the_cpu(tmp_path):
+def test_the_gpu_agrees_with_the_cpu(tmp_path, resnet18):
     path = render_video(tmp_path / "a.mp4", 2, [(0, 2, "right")])
-    cpu, gpu = (Extractor(resolve_settings("resnet18"), device)(path)[0] for device in ("cpu", "cuda"))
+    cpu, gpu = (Extractor(resolve_settings(resnet18), device)(path)[0] for device in ("cpu", "cuda"))
     assert np.linalg.norm(cpu - gpu) < 0.02 * np.linalg.norm(cpu)

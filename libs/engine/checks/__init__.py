@@ -8,6 +8,7 @@ import numpy as np
 from ...config import Config
 from ...datasets import VideoDataset
 from ...datasets.classes import class_counts
+from ...datasets.features.spec import FeatureSpec
 from ...errors import TadkitError
 from ...formats.findings import Findings, refuse
 from ...structures import Annotations
@@ -76,17 +77,14 @@ def _inspect_extractor(cfg: Config, findings: Findings) -> None:
     if not isinstance(data.feat_folder, str) or not (manifest := read_manifest(data.feat_folder)):
         return
     made = manifest.extractor
-    grid = (data.default_fps, data.num_frames, data.feat_stride)
-    if data.extractor not in (None, made):
-        stated = describe(data.extractor or made)
-    elif grid != (made.fps, made.window, made.stride):
-        stated = "default_fps {}, num_frames {}, feat_stride {}".format(*grid)
-    else:
-        return
-    findings.problems.append(
-        f"{data.feat_folder}: the features were made with {describe(made)}, but the config has {stated}. "
-        "Make them agree."
-    )
+    differences = FeatureSpec.of_extractor(made).differences(FeatureSpec.of_dataset(data))
+    if data.default_fps is None:  # each video's own rate would be used, and not the one that it was sampled at
+        differences.append(f"default_fps: {made.fps} -> not set")
+    if differences:
+        findings.problems.append(
+            f"{data.feat_folder}: the features were made with {describe(made)}, but the config differs "
+            f"({'; '.join(differences)}). Make them agree."
+        )
 
 
 def _inspect_validation(dataset: VideoDataset, validation: Annotations, findings: Findings) -> None:

@@ -26,6 +26,7 @@ from ...datasets.features.arrays import (
 )
 from ...datasets.features.naming import stated_fps
 from ...datasets.features.rows import length_problem
+from ...datasets.features.spec import FeatureSpec
 from ...errors import TadkitError
 from ...names import VIDEO_SUFFIXES
 from ...video import MANIFEST, Extractor, Manifest, describe, read_manifest
@@ -78,17 +79,19 @@ class InputReader:
             closing(extractor.read(path)) as video,
             tqdm(desc=path.name, unit=" s of video", unit_scale=True, leave=False, disable=None) as bar,
         ):
-            features = _on_disk(extractor.rows(video), lambda rows: bar.update(rows * settings.stride / settings.fps))
+            features = _on_disk(extractor.rows(video), lambda rows: bar.update(rows * extractor.grid.step_seconds))
         return wrap_features(features, self.cfg, fps=settings.fps, duration=video.sampler.duration, name=str(path))
 
     def _check_extractor(self, name: str, manifest: Manifest) -> None:
         data, made = self.data, manifest.extractor
         if data.extractor is not None:
-            fits, wanted = made == data.extractor, describe(data.extractor)
-        else:
-            fits = data.feat_stride <= 0 or (made.stride, made.window) == (data.feat_stride, data.num_frames)
+            expected, wanted = FeatureSpec(extractor=data.extractor), describe(data.extractor)
+        elif data.feat_stride > 0:
+            expected = FeatureSpec(stride=data.feat_stride, window=data.num_frames)
             wanted = f"window {data.num_frames}, stride {data.feat_stride}, from another extractor"
-        if not fits:
+        else:
+            return  # rows that are spread over the video may have any stride
+        if expected.differences(FeatureSpec.of_extractor(made)):
             raise TadkitError(
                 f"{name}: these features are not of the kind that the model was trained on. Extract them as it was.\n"
                 f"  the features: {describe(made)}\n"
@@ -110,7 +113,7 @@ class InputReader:
             if not self._rate_announced:
                 _log.info("Times assume features made at %g frames a second, as in training.", trained)
             self._rate_announced = True
-        elif trained is not None and not math.isclose(fps, trained, rel_tol=1e-5):
+        elif FeatureSpec(fps=trained).differences(FeatureSpec(fps=fps)):
             raise TadkitError(
                 f"{name}: these features were made at {fps:g} frames a second, and the model's at {trained:g}. "
                 f"Extract them at {trained:g}, or accept the difference with --set dataset.default_fps={fps:g}."
