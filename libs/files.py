@@ -3,13 +3,15 @@
 import json
 import os
 import tempfile
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from .errors import TadkitError
+from .partial_files import partial_file, remove_leftovers
 
 MAX_TEXT_BYTES = 2**30
 
@@ -58,26 +60,26 @@ def explained_write_errors(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """A temporary path to write to. It replaces `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
-    try:
-        with explained_write_errors(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+def atomic_path(path: Path, *, suffix: str | None = None) -> Iterator[Path]:
+    """A temporary path to write to, with `suffix` or that of `path`. It replaces `path` once it is whole on the disk.
+
+    This replaces anything. For a file that a user may have made or edited, use `ownership.output_path`.
+    """
+    with explained_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial_file(path.parent, suffix or path.suffix) as partial:
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def check_writable(folder: Path) -> None:
-    """Make `folder` and try it, so that long work does not fail only at its end."""
+    """Make `folder` and try it, so that long work does not fail only at its end. Removes a killed write's leftovers."""
     with explained_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        remove_leftovers(folder)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -86,7 +88,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 1) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json_text(content, indent=indent))
+
+
+def json_text(content: Any, *, indent: int | None = 1) -> str:
+    return json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -109,8 +115,6 @@ def check_version(path: Path, version: Any, newest: int) -> None:
 @contextmanager
 def locked(lock_file: Path, busy: Exception) -> Iterator[None]:
     """Hold a lock, which the system frees if the process dies. Raises `busy` if another process has it."""
-    from filelock import FileLock, Timeout
-
     check_writable(lock_file.parent)
     lock = FileLock(lock_file)
     try:

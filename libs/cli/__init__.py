@@ -14,6 +14,7 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import TadkitError
+from ..partial_files import tidy_on_sigterm
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return args.run(args) or 0
+        with tidy_on_sigterm():
+            return args.run(args) or 0
     except TadkitError as error:
         message = str(error)
     except KeyboardInterrupt:
