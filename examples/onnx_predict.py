@@ -57,6 +57,8 @@ class Detector:
 def on_grid(features, grid, fps, duration):
     """The rows that the model takes; and in seconds, the first one's middle, their step, and the duration."""
     rows = len(features)
+    if grid.get("fill_gaps") and not np.isfinite(features).all():
+        features = np.stack([filled(channel) for channel in features.T], axis=1)
     if grid["resize_to"]:
         places = (np.arange(grid["resize_to"]) + 0.5) * rows / grid["resize_to"] - 0.5
         features = np.stack([np.interp(places, np.arange(rows), channel) for channel in features.T], axis=1)
@@ -72,6 +74,12 @@ def on_grid(features, grid, fps, duration):
         if not grid["resize_to"]:
             return features, grid["window"] / 2 / fps, grid["stride"] * grid["keep_every"] / fps, duration or span
     return features, span / len(features) / 2, span / len(features), duration or span
+
+
+def filled(channel):
+    """With straight lines across its gaps. The model itself copes with a channel that is missing throughout."""
+    known = np.flatnonzero(np.isfinite(channel))
+    return np.interp(np.arange(len(channel)), known, channel[known]) if len(known) else np.full(len(channel), np.nan)
 
 
 def suppress(bounds, scores, labels, rules, threshold):

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from .section import Fraction, Section, require
+
+MAX_RAW_CHANNELS = 127  # the narrowest features of networks in common use have 128
 
 
 def as_list(value: str | list[str]) -> list[str]:
@@ -32,6 +34,11 @@ class DatasetConfig(Section):
     input_dim: PositiveInt | Annotated[list[PositiveInt], Field(min_length=1)] = 2304
     num_classes: int = Field(default=97, ge=1, le=100_000)
     downsample_rate: PositiveInt = 1
+    thinning: Literal["skip", "mean", "stack"] = "skip"  # what becomes of each `downsample_rate` rows
+    drop_channels: list[NonNegativeInt] = Field(default=[])  # counted from 0
+    add_rates: bool = False  # each channel's change since the row before becomes a channel too
+    standardise: Literal["auto"] | bool = "auto"  # auto: raw signals, and features that are badly scaled
+    raw_signal: Literal["auto"] | bool = "auto"  # measurements, as opposed to a network's features
     max_seq_len: int = Field(default=2304, ge=1, le=2**20)
     trunc_thresh: Fraction = 0.5
     crop_ratio: tuple[Fraction, Fraction] | None = None
@@ -43,7 +50,16 @@ class DatasetConfig(Section):
 
     @property
     def width(self) -> int:
+        """Channels in the feature files."""
         return sum(self.input_dim) if isinstance(self.input_dim, list) else self.input_dim
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether the rows are measurements, such as a sensor's or a pose tracker's."""
+        if self.raw_signal != "auto":
+            return self.raw_signal
+        one_frame = self.feat_stride > 0 and self.num_frames == 1
+        return one_frame and self.width <= MAX_RAW_CHANNELS and self.extractor is None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -53,5 +69,14 @@ class DatasetConfig(Section):
         require(
             self.classes is None or len(set(self.classes)) == len(self.classes) == self.num_classes,
             f"classes must list num_classes ({self.num_classes}) different names.",
+        )
+        require(
+            all(channel < self.width for channel in self.drop_channels) and len(set(self.drop_channels)) < self.width,
+            f"drop_channels must leave some of the channels 0 to {self.width - 1}, and name no other.",
+        )
+        require(
+            not isinstance(self.input_dim, list)
+            or not (self.drop_channels or self.add_rates or self.thinning == "stack"),
+            "drop_channels, add_rates and thinning: stack need one number as input_dim. Give the sum.",
         )
         return self

@@ -83,6 +83,7 @@ class TestConfig(Section):
     iou_threshold: Fraction = 0.1
     min_score: float = Field(default=0.01, le=1)
     max_seg_num: PositiveInt = 1000
+    cap_steps: PositiveInt | None = None  # set: pre_nms_topk and max_seg_num count for each so many steps of a video
     nms_method: Literal["soft", "hard", "none"] = "soft"
     nms_sigma: PositiveFloat = 0.5
     duration_thresh: NonNegativeFloat = 0.05
@@ -156,9 +157,30 @@ class Config(Section):
         return self.dataset.feat_stride > 0 and not self.resizes_rows
 
     @property
-    def keep_every(self) -> int:
+    def rows_per_step(self) -> int:
         """Stored rows for each step of the model."""
         return self.dataset.downsample_rate if self.thins_rows else 1
+
+    @property
+    def keep_every(self) -> int:
+        """Of so many stored rows, only the first is read."""
+        return self.rows_per_step if self.dataset.thinning == "skip" else 1
+
+    @property
+    def input_width(self) -> int:
+        """Channels that the detector gets in each step."""
+        data = self.dataset
+        width = data.width - len(set(data.drop_channels))
+        if data.add_rates:
+            width *= 2
+        if data.thinning == "stack":
+            width *= self.rows_per_step
+        return width
+
+    @property
+    def input_parts(self) -> int | list[int]:
+        """`input_width`, or the widths of the parts that each get a projection of their own."""
+        return self.dataset.input_dim if isinstance(self.dataset.input_dim, list) else self.input_width
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -174,11 +196,11 @@ class Config(Section):
         self.model.check_ranges()
         match self.model_name:
             case "LocPointTransformer":
-                self.model.check_actionformer(self.dataset.input_dim)
+                self.model.check_actionformer(self.input_parts)
             case "FCOS":
                 self.model.check_fcos()
             case "AFSD":
                 self.model.check_afsd(self.dataset.max_seq_len)
             case "TriDet":
-                self.model.check_tridet(self.dataset.input_dim)
+                self.model.check_tridet(self.input_parts)
         return self

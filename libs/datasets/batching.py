@@ -19,6 +19,7 @@ from ..ops.packing import Batch, Packing, round_up, slot_rows
 from ..structures import Clip
 from .dataset import VideoDataset
 from .features.rows import VideoFeatures
+from .features.transforms import Scaling
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -29,10 +30,17 @@ _CPU_CACHE_BYTES = 2**31
 class FeatureCache:
     """The features of all videos as one tensor on the device, with a row of zeros at the end."""
 
-    def __init__(self, videos: Sequence[VideoFeatures], device: torch.device, dtype: torch.dtype, workers: int) -> None:
+    def __init__(
+        self,
+        videos: Sequence[VideoFeatures],
+        scaling: Scaling | None,
+        device: torch.device,
+        dtype: torch.dtype,
+        workers: int,
+    ) -> None:
         self.first_rows = np.cumsum([0] + [video.length for video in videos])
         self.rows = torch.zeros(self.first_rows[-1] + 1, videos[0].width, device=device, dtype=dtype)
-        blocks = read_ahead(lambda video: torch.from_numpy(video.read()).to(dtype), videos, workers)
+        blocks = read_ahead(lambda video: torch.from_numpy(video.read(scaling=scaling)).to(dtype), videos, workers)
         for first, block in zip(self.first_rows.tolist(), blocks, strict=False):
             self.rows[first : first + len(block)] = block
 
@@ -51,9 +59,15 @@ class Collator:
     """Packs clips of `videos`. The result still has to be moved to the device; large tensors are pinned for that."""
 
     def __init__(
-        self, videos: Sequence[VideoFeatures], packing: Packing, device: torch.device, dtype: torch.dtype
+        self,
+        videos: Sequence[VideoFeatures],
+        packing: Packing,
+        device: torch.device,
+        dtype: torch.dtype,
+        scaling: Scaling | None = None,
     ) -> None:
         self.videos, self.packing, self.device, self.dtype = videos, packing, device, dtype
+        self.scaling = scaling
         self.cache: FeatureCache | None = None
 
     def __call__(
@@ -82,7 +96,7 @@ class Collator:
     def _read(self, clips: Sequence[Clip], starts: np.ndarray, slots: int) -> Tensor:
         features = torch.empty(slots, self.videos[0].width, dtype=self.dtype, pin_memory=self.device.type == "cuda")
         for clip, start, stop in zip(clips, starts.tolist(), [*starts[1:].tolist(), slots], strict=True):
-            rows = self.videos[clip.video].read(clip.start, clip.start + clip.length)
+            rows = self.videos[clip.video].read(clip.start, clip.start + clip.length, self.scaling)
             features[start : start + clip.length] = torch.from_numpy(rows)
             features[start + clip.length : stop] = 0
         return features
@@ -92,14 +106,20 @@ class TrainingBatches:
     """This process's share of each step's batch. A batch depends only on the seed and the step."""
 
     def __init__(
-        self, dataset: VideoDataset, cfg: Config, packing: Packing, device: torch.device, dtype: torch.dtype
+        self,
+        dataset: VideoDataset,
+        cfg: Config,
+        packing: Packing,
+        device: torch.device,
+        dtype: torch.dtype,
+        scaling: Scaling | None = None,
     ) -> None:
         self.dataset, self.cfg, self.device = dataset, cfg, device
         self.draws, self.steps_per_epoch = _draws(dataset, cfg), steps_per_epoch(dataset, cfg)
-        self.collator = Collator(dataset.videos, packing, device, dtype)
+        self.collator = Collator(dataset.videos, packing, device, dtype, scaling)
         wanted = cfg.runtime.cache_features
         if wanted is True or (wanted == "auto" and FeatureCache.fits(dataset.videos, device, dtype)):
-            self.collator.cache = FeatureCache(dataset.videos, device, dtype, cfg.loader.num_workers)
+            self.collator.cache = FeatureCache(dataset.videos, scaling, device, dtype, cfg.loader.num_workers)
 
         self.span = min(int(dataset.lengths.max()), cfg.dataset.max_seq_len)
         largest = math.ceil(cfg.loader.batch_size / world_size()) * packing.footprint(self.span, packing.min_length)

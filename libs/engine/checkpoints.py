@@ -4,39 +4,71 @@ import pickle
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from pydantic import BaseModel, FiniteFloat
 from torch import Tensor, nn
 
 from ..config import Config, validate
-from ..config.identity import Affects, changes, differences, settings
+from ..config.identity import KEYS, Affects, changes, differences
+from ..datasets.features.transforms import Scaling
 from ..errors import TadkitError, first_few
 from ..files import atomic_path, check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".pth.tar"
 _PREFIX = "module."
 _OWN_NAME = re.compile(r"epoch_\d+(_step_\d+)?\.pth\.tar")
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """What a model was trained on."""
+
+    videos: tuple[str, ...] = ()  # the ids of its run's training videos
+    parent_videos: tuple[str, ...] = ()  # those of all the runs that it was fine-tuned or continued from
+    digests: Mapping[str, str] = field(default_factory=dict)  # of its run's "labels" and "features"; none in version 1
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a run needs besides its weights to go on."""
+
+    epoch: int
+    extra_steps: int  # since the end of that epoch
+    optimizer: Mapping[str, Any]
+    scheduler: Mapping[str, Any]  # only for ActionFormer, which can resume from the file
+    loss_state: Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
 class Checkpoint:
-    """ActionFormer's own files have no config, classes or threshold."""
+    """ActionFormer's own files have only the weights and the progress."""
 
     path: Path
-    content: Mapping[str, Any]
-    config: Config | None
-    classes: tuple[str, ...] | None
-    threshold: float | None  # the score with the best F1 on the validation videos
-    videos: tuple[str, ...] = ()  # those that it was trained on
+    trained_weights: Any  # as stored; `weights` checks them
+    ema_weights: Any
+    progress: Progress | None = None
+    config: Config | None = None
+    classes: tuple[str, ...] | None = None
+    threshold: float | None = None  # the score with the best F1 on the validation videos
+    scaling: Scaling | None = None
+    lineage: Lineage = Lineage()
+
+    @property
+    def videos(self) -> tuple[str, ...]:
+        """All that the weights were ever trained on."""
+        return tuple(dict.fromkeys((*self.lineage.videos, *self.lineage.parent_videos)))
 
     def weights(self, *, ema: bool = True) -> dict[str, Tensor]:
-        stored = self.content.get("state_dict_ema" if ema else "state_dict")
+        stored = self.ema_weights if ema else self.trained_weights
         if not isinstance(stored, Mapping) or not all(isinstance(value, Tensor) for value in stored.values()):
-            raise TadkitError(f"{self.path}: it holds no {'EMA ' * ema}weights. Give a checkpoint written by training.")
+            kind = "EMA weights" if ema else "weights"
+            raise TadkitError(f"{self.path}: it holds no {kind}. Give a checkpoint written by training.")
         if broken := [str(name) for name, value in stored.items() if not value.sum().isfinite()]:
             raise TadkitError(f"{self.path}: {first_few(broken, 2)} are not finite. Use an earlier checkpoint.")
         return {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
@@ -53,10 +85,12 @@ class Checkpoint:
 
     def refuse(self, mismatches: list[str]) -> None:
         """Raise an error if any differences from a config were found."""
+        if len(mismatches) > 8:
+            mismatches = [*mismatches[:8], f"and {len(mismatches) - 8} more"]
         if mismatches:
             raise TadkitError(
                 f"{self.path} does not fit the config. In the checkpoint -> in the config:\n  "
-                + "\n  ".join(mismatches[:8] + [f"and {len(mismatches) - 8} more"] * (len(mismatches) > 8))
+                + "\n  ".join(mismatches)
                 + "\nUse the config that it was trained with."
             )
 
@@ -113,37 +147,76 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         raise TadkitError(f"{path}: this is not a checkpoint, or it is cut short. Copy it again.") from None
     if not isinstance(content, dict):
         raise TadkitError(f"{path}: this is not a checkpoint. Give a file written by training.")
+    stored = Checkpoint(path, content.get("state_dict"), content.get("state_dict_ema"), _progress(content))
     if (version := content.get("format_version")) is None:
-        return Checkpoint(path, content, None, None, None)
+        return stored
     check_version(path, version, FORMAT_VERSION)
     config = validate(Config, content.get("config"), path)
-    classes, videos, threshold = content.get("classes"), content.get("videos"), content.get("threshold")
-    if not (
-        isinstance(classes, list)
-        and isinstance(videos, list)
-        and len(classes) == config.dataset.num_classes
-        and isinstance(threshold, float | None)
-    ):
-        raise TadkitError(f"{path}: its class names, videos or threshold are damaged. Copy it again.")
-    return Checkpoint(path, content, config, tuple(map(str, classes)), threshold, tuple(map(str, videos)))
+    extras = validate(_Extras, content, f"{path} is damaged")
+    if len(extras.classes) != config.dataset.num_classes:
+        raise TadkitError(f"{path}: its class names are damaged. Copy it again.")
+    return replace(
+        stored,
+        config=config,
+        classes=extras.classes,
+        threshold=extras.threshold,
+        scaling=_scaling(path, extras.scaling, config),
+        lineage=Lineage(extras.videos, extras.parent_videos, extras.digests),
+    )
 
 
-def checkpoint_content(
-    cfg: Config, classes: tuple[str, ...], weights: Mapping[str, Tensor], ema: Mapping[str, Tensor], **state: Any
-) -> dict[str, Any]:
-    return {
+class _Extras(BaseModel):
+    """The plain values that tadkit adds to ActionFormer's keys. Those with a default are new in version 2."""
+
+    classes: tuple[str, ...]
+    videos: tuple[str, ...]
+    threshold: FiniteFloat | None
+    parent_videos: tuple[str, ...] = ()
+    digests: dict[str, str] = {}
+    scaling: dict[str, list[FiniteFloat]] | None = None
+
+
+def _progress(content: Mapping[str, Any]) -> Progress | None:
+    epoch, extra_steps, optimizer = content.get("epoch"), content.get("extra_steps", 0), content.get("optimizer")
+    if not (isinstance(epoch, int) and isinstance(extra_steps, int) and isinstance(optimizer, Mapping)):
+        return None
+    return Progress(epoch, extra_steps, optimizer, content.get("scheduler", {}), content.get("carried", {}))
+
+
+def _scaling(path: Path, stored: dict[str, list[float]] | None, config: Config) -> Scaling | None:
+    if stored is None:
+        return None
+    channels = config.input_width // (config.rows_per_step if config.dataset.thinning == "stack" else 1)
+    if any(len(stored.get(name, ())) != channels for name in Scaling._fields):
+        raise TadkitError(f"{path}: the statistics of its channels are damaged. Copy it again.")
+    return Scaling(np.array(stored["centre"]), np.array(stored["factor"]))
+
+
+def _content(checkpoint: Checkpoint) -> dict[str, Any]:
+    cfg, scaling, lineage, progress = checkpoint.config, checkpoint.scaling, checkpoint.lineage, checkpoint.progress
+    assert cfg is not None and checkpoint.classes is not None
+    feature_keys = {key.removeprefix("dataset.") for key, effects in KEYS.items() if Affects.ROWS in effects}
+    content = {
         "format_version": FORMAT_VERSION,
         "config": cfg.model_dump(mode="json"),
-        "classes": list(classes),
-        "videos": [],
-        "features": {key.removeprefix("dataset."): value for key, value in settings(cfg, Affects.ROWS).items()},
-        "state_dict": {_PREFIX + name: value for name, value in weights.items()},
-        "state_dict_ema": {_PREFIX + name: value for name, value in ema.items()},
-        **state,
+        "classes": list(checkpoint.classes),
+        "features": cfg.dataset.model_dump(mode="json", include=feature_keys),
+        "threshold": checkpoint.threshold,
+        "scaling": scaling and {"centre": scaling.centre.tolist(), "factor": scaling.factor.tolist()},
+        "videos": list(lineage.videos),
+        "parent_videos": list(lineage.parent_videos),
+        "digests": dict(lineage.digests),
+        "state_dict": {_PREFIX + name: value for name, value in checkpoint.trained_weights.items()},
+        "state_dict_ema": {_PREFIX + name: value for name, value in checkpoint.ema_weights.items()},
     }
+    if progress is not None:
+        content.update(epoch=progress.epoch, extra_steps=progress.extra_steps, carried=progress.loss_state)
+        content.update(optimizer=progress.optimizer, scheduler=progress.scheduler)
+    return content
 
 
-def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+def save_checkpoint(checkpoint: Checkpoint) -> None:
+    path, content = checkpoint.path, _content(checkpoint)
     with atomic_path(path) as partial, partial.open("wb") as file:
         try:
             torch.save(content, file)

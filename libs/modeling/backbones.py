@@ -23,7 +23,7 @@ class Backbone(nn.Module):
         self.parts = inputs if isinstance(inputs, list) else []
         widths = model.embd_dim if isinstance(model.embd_dim, list) else []
         self.proj = nn.ModuleList(MaskedConv(part, width) for part, width in zip(self.parts, widths, strict=True))
-        first = model.width if self.parts else cfg.dataset.width
+        first = model.width if self.parts else cfg.input_width
         self.embd = nn.ModuleList(
             MaskedConv(model.width if n else first, model.width, model.embd_kernel_size, bias=not model.embd_with_ln)
             for n in range(model.backbone_arch[0])

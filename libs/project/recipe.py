@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+_CAP_STEPS = 2048
+
 
 def recipe(
     rows: np.ndarray, actions: np.ndarray, labels: np.ndarray, *, rate: int | None = None, crop: int | None = None
@@ -54,10 +56,11 @@ def recipe(
             "feature_noise": 1.0,
             "val_every": math.ceil(epochs / 5),
         },
-        # Enough detections for the longest video, at the density of actions in the data.
+        # Five detections for each action, at the density of actions in the data.
         "test_cfg": {
             "min_score": 0.001,
-            "max_seg_num": max(2000, 1000 * math.ceil(len(actions) * rows.max() / rows.sum() / 200)),
+            "max_seg_num": max(2000, 1000 * math.ceil(len(actions) * _CAP_STEPS / rows.sum() / 200)),
+            "cap_steps": _CAP_STEPS,
         },
     }
 

@@ -8,13 +8,17 @@ import numpy as np
 
 from ..config import Config, validate
 from ..datasets import VideoDataset
+from ..datasets.features.statistics import clock_channels
 from ..engine.checks import check_config
-from ..errors import TadkitError
+from ..errors import TadkitError, first_few
 from ..formats.findings import refuse
 from ..structures import Annotations
 from .recipe import recipe
 
 log = logging.getLogger(__name__)
+
+_INPUT_STAGE = {"thinning", "drop_channels", "add_rates", "standardise", "raw_signal"}
+_MAX_STACKED_CHANNELS = 1024
 
 
 def project_settings(
@@ -41,13 +45,37 @@ def project_settings(
     sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
     forced = None if plain.thins_rows else 1
     if tuned is None:
-        return recipe(*sizes, rate=forced)
+        settings = recipe(*sizes, rate=forced)
+        settings["dataset"].update(_input_stage(dataset, settings["dataset"]["downsample_rate"]))
+        return settings
     wanted = forced or tuned.dataset.downsample_rate
     settings = recipe(*sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
-    if (rate := settings["dataset"]["downsample_rate"]) < wanted:
+    if tuned.dataset.thinning == "stack":  # the first layer has weights for each of the stacked rows
+        settings["dataset"]["downsample_rate"] = wanted
+    elif (rate := settings["dataset"]["downsample_rate"]) < wanted:
         log.info(f"These segments are short, so downsample_rate is {rate}, where the checkpoint has {wanted}.")
     settings["model"] = tuned.model.model_dump(exclude_defaults=True)
-    settings["dataset"] |= kept | {"input_dim": tuned.dataset.input_dim}
+    settings["dataset"].update(kept, input_dim=tuned.dataset.input_dim)
+    settings["dataset"].update(tuned.dataset.model_dump(include=_INPUT_STAGE, exclude_defaults=True))
     # Whether droppath is 0 decides which weights the model has.
     settings["train_cfg"] |= {"droppath": tuned.train_cfg.droppath, "init_from": str(checkpoint)}
     return settings | tuned.model_dump(include={"model_name"}, exclude_defaults=True)
+
+
+def _input_stage(dataset: VideoDataset, rate: int) -> dict[str, Any]:
+    """The keys under `dataset` that say how the rows are prepared."""
+    data = dataset.cfg.dataset
+    try:
+        clocks = clock_channels(dataset.videos)
+    except TadkitError:  # the checks that follow name every damaged file
+        clocks = []
+    # Averaging would erase a raw signal's fast oscillations. A network's rows are wide, and much like their neighbours.
+    stack = data.is_raw and 2 * data.width * rate <= _MAX_STACKED_CHANNELS
+    keys: dict[str, Any] = {"thinning": "stack" if stack else "mean", "standardise": True}
+    if data.is_raw:
+        keys["add_rates"] = True
+    if clocks:
+        keys["drop_channels"] = clocks
+        names = first_few([f"channel {channel}" for channel in clocks])
+        log.info(f"Left out, since it is only a clock or a row number: {names} (counted from 0).")
+    return keys

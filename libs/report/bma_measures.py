@@ -42,7 +42,7 @@ def measure_video(cfg: Config, checkpoint: Path, video: Video) -> Measures:
         log.warning(f"'{video.id}' has {features.length} steps. Its measures cover {length}, from the first action on.")
         segments = segments[segments.bounds[:, 0] < start + length]
     clip = Clip(0, start, length, Segments(segments.bounds - start, segments.labels))
-    batch = Collator([features], detector.packing, predictor.device, predictor.dtype)([clip])
+    batch = Collator([features], detector.packing, predictor.device, predictor.dtype, predictor.scaling)([clip])
 
     bma = BoundaryMeasureAlignment(**settings.model_dump(include={"sigma", "epsilon", "iterations", "power", "unit"}))
     with torch.inference_mode():

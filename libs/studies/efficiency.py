@@ -61,7 +61,7 @@ def measure(cfg: Config) -> Efficiency:
 def count_flops(predictor: Predictor, videos: Sequence[VideoFeatures]) -> int:
     """Of the forward pass over all of `videos`. Each goes alone, so that a device's batch sizes add no padding."""
     detector = predictor.detector
-    collate = Collator(videos, detector.packing, predictor.device, predictor.dtype)
+    collate = Collator(videos, detector.packing, predictor.device, predictor.dtype, predictor.scaling)
     # The counter does not know every fused attention kernel.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         for n, video in enumerate(videos):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tadkit.config import load_config
-from tadkit.engine.checkpoints import checkpoint_content, save_checkpoint
+from tadkit.engine.checkpoints import Checkpoint, save_checkpoint
 from tadkit.modeling.detectors import build_detector
 
 SMALL = {
@@ -41,10 +41,10 @@ def random_detector(cfg, seed=0):
     return detector
 
 
-def random_checkpoint(path, cfg, *, threshold=None, seed=0):
+def random_checkpoint(path, cfg, *, threshold=None, scaling=None, seed=0):
     weights = random_detector(cfg, seed).state_dict()
     classes = tuple(f"kind {n}" for n in range(cfg.dataset.num_classes))
-    save_checkpoint(path, checkpoint_content(cfg, classes, weights, weights, threshold=threshold))
+    save_checkpoint(Checkpoint(path, weights, weights, None, cfg, classes, threshold, scaling))
     return path
 
 

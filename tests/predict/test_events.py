@@ -15,8 +15,8 @@ from predict.builders import assert_same_events
 import tadkit
 from tadkit.config.schema import TestConfig as Protocol
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.inference.events import tiled_nms, without_repeats
-from tadkit.engine.inference.predictor import ScoredSegments, nms
+from tadkit.engine.inference.events import without_repeats
+from tadkit.engine.inference.suppression import ScoredSegments, nms, tiled_nms
 from tadkit.evaluation import read_detections
 from tadkit.structures import Detections
 

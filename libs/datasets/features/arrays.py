@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import re
 import struct
 import threading
 import warnings
@@ -17,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from ...errors import TadkitError, first_few
-from ...files import read_text
+from ...formats.number_tables import read_number_table
 
 MAX_ROWS = 2**27
 MAX_WIDTH = 2**16
@@ -220,32 +219,18 @@ def _open_torch(path: str) -> StoredArray:
 
 
 def _open_csv(path: str) -> StoredArray:
-    """Rows of numbers, perhaps under a header and beside the index column that pandas adds."""
+    shape = _parsed_csv(path).shape
+    return StoredArray(path, shape, np.dtype(np.float64), lambda start, stop: _parsed_csv(path)[start:stop].copy())
 
-    def lines() -> list[str]:
-        return [row for line in read_text(Path(path)).split("\n") if (row := line.rstrip(" \t,;"))]
 
-    rows = lines()
-    separator = next((mark for mark in ";\t," if mark in rows[-1]), None)
+def _parsed_csv(path: str) -> np.ndarray:
+    status = os.stat(path)
+    return _read_csv_once(path, status.st_size, status.st_mtime_ns)
 
-    def parse(block: list[str], first_column: int = 0) -> np.ndarray:
-        block = block if separator == "," else [line.replace(",", ".") for line in block]
-        return np.loadtxt(block, delimiter=separator, quotechar='"', comments=None, ndmin=2)[:, first_column:]
 
-    width = parse(rows[-1:]).shape[1]
-    names = [cell.strip(' "') for cell in rows[0].split(separator)]
-    index = int(not names[0])
-    # A first row of numbers is data, even if one is damaged: dropping it would shift every time by a step.
-    numbered = width > 1 and names[index:] == [str(n) for n in range(width - index)]
-    header = numbered or not any(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names)
-
-    def read(start: int, stop: int) -> np.ndarray:
-        block = parse(lines()[header + start : header + stop], index)
-        if block.shape[1] != width - index:
-            raise ValueError("its rows differ in length")
-        return block
-
-    return StoredArray(path, (len(rows) - header, width - index), np.dtype(np.float64), read)
+@functools.lru_cache(maxsize=2)  # text has no seeking, so reading block after block would be quadratic
+def _read_csv_once(path: str, *version: int) -> np.ndarray:
+    return read_number_table(Path(path))
 
 
 _OPENERS: dict[str, Callable[[str], StoredArray]] = {

@@ -1,5 +1,6 @@
 """One video's features on the model's time grid: joined along channels, then thinned or resized."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,17 +10,23 @@ from ...config.dataset import DatasetConfig
 from ...errors import TadkitError
 from ...structures import TimeGrid
 from .arrays import StoredArray, in_memory, reading
+from .gaps import Gaps
+from .transforms import InputStage, Scaling
 
 MAX_ROW_GAP = 2  # between joined files: optical flow needs one frame more than RGB, so it can be a row shorter
 
 MAX_LENGTH_RATIO = 1.5
+BLOCK_VALUES = 2**21
 
 
 class VideoFeatures:
-    """`length` rows of `width` channels that lie on `grid`. Nothing is read until `read` is called.
+    """`length` steps of `width` channels that lie on `grid`. Nothing is read until `read` is called.
 
     `fps` and `duration` (seconds) describe the video. `dataset.default_fps` overrides `fps`, as in ActionFormer;
     without a duration, the video ends where its last row does.
+
+    Rows pass three stations. *Stored* rows are those of the files. *Source* rows are what is left after skipping or
+    resizing. The input stage makes the detector's steps of those.
     """
 
     def __init__(
@@ -28,40 +35,78 @@ class VideoFeatures:
         data = cfg.dataset
         self.parts = tuple(parts)
         self.name = " + ".join(part.name for part in parts)
-        self.width = data.width
+        self.stage = InputStage.of(cfg)
+        self.stored_width, self.width = data.width, cfg.input_width
         self.stored_length = rows = joined_length(parts, data.width)
-        fps = data.default_fps or fps
-        resize = cfg.resizes_rows
-        self._step = cfg.keep_every
-        self.length = data.max_seq_len if resize else -(-rows // self._step)
-        self._resized = resize and rows != self.length
-        half = all(part.dtype.str[1:] == "f2" for part in parts) and not self._resized
-        self.dtype = np.dtype(np.float16 if half else np.float32)
+        self.source_length = data.max_seq_len if cfg.resizes_rows else math.ceil(rows / cfg.keep_every)
+        self.length = math.ceil(self.source_length / self.stage.merge)
+        self.block_rows = max(BLOCK_VALUES // self.stored_width, 2)  # to read at a time
+        self.grid = self._grid(cfg, data.default_fps or fps, duration)
+        self._keep_every = cfg.keep_every
+        self._resized = cfg.resizes_rows and rows != self.source_length
+        self._gaps: Gaps | None = None
+        # A large offset, such as a GPS coordinate's, must be taken off before the digits under it are rounded away.
+        self._dtype = np.result_type(np.float32, *(part.dtype for part in parts))
+        if all(part.dtype.str[1:] == "f2" for part in parts) and not self._resized and self.stage.changes_nothing:
+            self._dtype = np.dtype(np.float16)
 
+    def _grid(self, cfg: Config, fps: float | None, duration: float | None) -> TimeGrid:
+        data = cfg.dataset
         if data.feat_stride <= 0:
             if not duration:
                 raise TadkitError(f"{self.name}: its rows are spread over the video, so give the video's duration.")
             fps = fps or 1.0  # it cancels
-            stride = window = duration * fps / self.length
-        else:
-            if not fps:
-                raise TadkitError(f"{self.name}: the video's frame rate is unknown. Give it, or dataset.default_fps.")
-            frames = (rows - 1) * data.feat_stride + data.num_frames
-            duration = duration or frames / fps
-            stride = frames / self.length if resize else data.feat_stride * self._step
-            window = stride if resize else data.num_frames
-        self.grid = TimeGrid(fps, stride, window, duration)
+            stride = duration * fps / self.length
+            return TimeGrid(fps, stride, stride, duration)
+        if not fps:
+            raise TadkitError(f"{self.name}: the video's frame rate is unknown. Give it, or dataset.default_fps.")
+        frames = (self.stored_length - 1) * data.feat_stride + data.num_frames
+        duration = duration or frames / fps
+        if cfg.resizes_rows:
+            return TimeGrid(fps, frames / self.length, frames / self.length, duration)
+        window = data.num_frames + (self.stage.merge - 1) * data.feat_stride
+        return TimeGrid(fps, data.feat_stride * cfg.rows_per_step, window, duration)
 
-    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Rows [start, stop), cut to the video, as a new C-contiguous (rows, width) array of `dtype`. Thread-safe."""
+    @property
+    def filled_rows(self) -> int:
+        """The stored rows that have a gap. It is 0 until a read has met the first."""
+        return self._gaps.rows if self._gaps else 0
+
+    def read(self, start: int = 0, stop: int | None = None, scaling: Scaling | None = None) -> np.ndarray:
+        """Steps [start, stop), cut to the video, as a new C-contiguous (steps, width) array. Thread-safe.
+
+        It is float32, or float16 if the files are and nothing is computed.
+        """
         start, stop, _ = slice(start, stop).indices(self.length)
-        if stop <= start:
-            return np.zeros((0, self.width), self.dtype)
+        stop = max(start, stop)
+        if scaling is None and self.stage.changes_nothing:
+            rows = self._read_source(start, stop) if stop > start else np.zeros((0, self.width), self._dtype)
+            return rows if rows.dtype == np.float16 else rows.astype(np.float32, copy=False)
+        if scaling is not None and self._dtype.itemsize <= 4:
+            scaling = Scaling(scaling.centre.astype(np.float32), scaling.factor.astype(np.float32))
+        steps, merge = np.empty((stop - start, self.width), np.float32), self.stage.merge
+        block = max(self.block_rows // merge, 1)
+        for first in range(start, stop, block):
+            last = min(first + block, stop)
+            rows = self.read_derived(first * merge, min(last * merge, self.source_length))
+            with np.errstate(over="ignore"):  # an outlier that overflows is clipped like any other
+                steps[first - start : last - start] = self.stage.finish(rows, scaling)
+        return steps
+
+    def read_derived(self, start: int, stop: int) -> np.ndarray:
+        """Source rows with the channels that are standardised, in float32 or better."""
+        first = max(start - 1, 0) if self.stage.add_rates else start
+        rows = self._read_source(first, stop)
+        if rows.dtype == np.float16:
+            rows = rows.astype(np.float32)
+        return self.stage.derive(rows)[start - first :]
+
+    def _read_source(self, start: int, stop: int) -> np.ndarray:
         if not self._resized:
-            return self.read_stored(start * self._step, (stop - 1) * self._step + 1, self._step)
+            return self.read_stored(start * self._keep_every, (stop - 1) * self._keep_every + 1, self._keep_every)
         # Linear interpolation between the centres of the rows, as PyTorch's with align_corners=False.
         last = self.stored_length - 1
-        position = np.clip((np.arange(start, stop) + 0.5) * self.stored_length / self.length - 0.5, 0, last)
+        position = np.clip((np.arange(start, stop) + 0.5) * self.stored_length / self.source_length - 0.5, 0, last)
         below = position.astype(np.int64)
         above = np.minimum(below + 1, last)
         first = int(below[0])
@@ -73,16 +118,39 @@ class VideoFeatures:
         return out
 
     def read_stored(self, start: int, stop: int, step: int = 1) -> np.ndarray:
-        """Rows as the files count them, joined and checked."""
+        """Rows as the files count them, joined. A raw signal's gaps are filled; any other's are an error."""
+        blocks = self._read_parts(start, stop, step)
+        damaged = [(part, block) for part, block in zip(self.parts, blocks, strict=True) if not _all_finite(block)]
+        rows = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+        if damaged and not self.stage.has_gaps:
+            part, block = damaged[0]
+            row = start + step * int(np.argmin(np.isfinite(block).all(axis=1)))
+            raise TadkitError(
+                f"{part.name}: row {row} holds NaN or an infinite value, or an empty cell. Extract this video again. "
+                "If these are measurements with gaps, set dataset.raw_signal=true."
+            )
+        if damaged:
+            self._find_gaps().fill(rows, np.arange(start, stop, step))
+        return rows
+
+    def _read_parts(self, start: int, stop: int, step: int = 1) -> list[np.ndarray]:
         blocks = []
         for part in self.parts:
             with reading(part.name), np.errstate(over="ignore", invalid="ignore"):
-                block = np.ascontiguousarray(part.read(start, stop)[::step], self.dtype)
-            if not _all_finite(block):
-                row = start + step * int(np.argmin(np.isfinite(block).all(axis=1)))
-                raise TadkitError(f"{part.name}: row {row} holds NaN or an infinite value. Extract this video again.")
+                block = np.ascontiguousarray(part.read(start, stop)[::step], self._dtype)
+                if block.dtype.itemsize > 4:
+                    block[np.abs(block) > np.finfo(np.float32).max] = np.inf
             blocks.append(block)
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+        return blocks
+
+    def _find_gaps(self) -> Gaps:
+        if self._gaps is None:
+            count, size = self.stored_length, self.block_rows
+            blocks = (self._read_parts(start, min(start + size, count)) for start in range(0, count, size))
+            self._gaps = Gaps(np.concatenate(parts, axis=1) for parts in blocks)
+        if not self._gaps.any_value:
+            raise TadkitError(f"{self.name}: all its values are missing. Export this recording again.")
+        return self._gaps
 
 
 def wrap_features(

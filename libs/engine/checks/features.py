@@ -5,10 +5,9 @@ from tqdm import tqdm
 
 from ...datasets.dataset import VideoDataset
 from ...datasets.features.rows import VideoFeatures, length_problem
-from ...errors import TadkitError
+from ...errors import TadkitError, first_few
 from ...formats.findings import Findings
 
-BLOCK_VALUES = 2**21  # read at a time
 MIN_CONSTANT_ROWS = 4  # fewer can be equal by chance
 RARE = 0.01  # of the videos
 
@@ -16,21 +15,28 @@ RARE = 0.01  # of the videos
 def inspect_features(dataset: VideoDataset, findings: Findings, budget: float = np.inf) -> None:
     """Check lengths and values. If the files hold over `budget` values, only both ends of each are read."""
     settings = dataset.cfg.dataset
-    share = min(budget / max(sum(video.stored_length * video.width for video in dataset.videos), 1), 1)
-    gaps, constant = [], {}
+    share = min(budget / max(sum(video.stored_length * video.stored_width for video in dataset.videos), 1), 1)
+    misfits, constant = [], {}
     for index in tqdm(range(len(dataset)), "Checking features", unit=" videos", disable=None, delay=2, leave=False):
         key, video = dataset.ids[index], dataset.videos[index]
         if problem := length_problem(video, settings):
             findings.problems.append(problem)
         elif settings.feat_stride > 0:
             gap = video.stored_length * settings.feat_stride - video.grid.duration * video.grid.fps
-            gaps += [key] * (abs(gap) > settings.num_frames + 2 * settings.feat_stride)
+            if abs(gap) > settings.num_frames + 2 * settings.feat_stride:
+                misfits.append(key)
         try:
             if _scan(video, share):
                 constant[key] = video.name
         except TadkitError as error:
             findings.problems.append(str(error))
-    findings.count("Videos whose features are somewhat shorter or longer than their duration", gaps)
+    findings.count("Videos whose features are somewhat shorter or longer than their duration", misfits)
+    if filled := {
+        key: video.filled_rows for key, video in zip(dataset.ids, dataset.videos, strict=True) if video.filled_rows
+    }:
+        worst = sorted(filled, key=filled.__getitem__, reverse=True)
+        places = first_few([f"{filled[key]} in {key}" for key in worst], 3)
+        findings.flaws.append(f"Rows with gaps: {sum(filled.values())} ({places}). They are filled by straight lines.")
     # A still picture without actions is real, and so is the odd one among thousands of videos from the web.
     if len(constant) >= RARE * len(dataset):
         for key in [key for key in constant if len(dataset.annotations.videos[key].segments)]:
@@ -38,15 +44,14 @@ def inspect_features(dataset: VideoDataset, findings: Findings, budget: float = 
                 f"{constant.pop(key)}: all its rows are equal, so its actions cannot be found. Extract it again."
             )
     findings.count("Videos whose rows are all equal", list(constant))
-    findings.count(
-        "Videos without features", dataset.skipped * (settings.missing_features == "skip"), "They are skipped."
-    )
+    if settings.missing_features == "skip":
+        findings.count("Videos without features", dataset.skipped, "They are skipped.")
 
 
 def _scan(video: VideoFeatures, share: float) -> bool:
     """Read `share` of the rows, which raises for NaN. True if all rows are equal."""
     rows, first, constant = video.stored_length, None, True
-    block = max(min(BLOCK_VALUES // video.width, int(share * rows)), 2)
+    block = max(min(video.block_rows, int(share * rows)), 2)
     for start in range(0, rows, block):
         if start >= share * rows and not constant:
             video.read_stored(rows - 1, rows)  # a last window that is only partly filled is where NaN is most common

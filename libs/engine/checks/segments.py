@@ -66,7 +66,7 @@ def inspect_reach(dataset: VideoDataset, findings: Findings) -> None:
     # AFSD matches points by a rule of its own, which is not checked here.
     unmatched = np.zeros_like(uncropped) if cfg.model_name == "AFSD" else ~uncropped & ~matchable(cfg, bounds, rows)
     longer = "Raise dataset.max_seq_len or downsample_rate."
-    remedy = "lower dataset.downsample_rate" if cfg.keep_every > 1 else "use a smaller stride"
+    remedy = "lower dataset.downsample_rate" if cfg.rows_per_step > 1 else "use a smaller stride"
     finer = f"If they are shorter than a step, {remedy}; otherwise widen model.regression_range."
     if (uncropped | unmatched).all():
         findings.problems.append(

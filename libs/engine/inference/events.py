@@ -1,22 +1,22 @@
 """One video's events. The caps of a benchmark's protocol suit minutes of video; these rules suit any length."""
 
 import bisect
-import math
+import logging
 import sys
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from ...config import Config
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
 from ...structures import Detections
-from .predictor import Predictor, ScoredSegments, nms
+from .predictor import Predictor
+
+_log = logging.getLogger(__name__)
 
 MIN_STEPS = 0.1  # the shortest event
 MAX_OVERLAP = 0.5  # of the shorter of two events of one class; beyond it, the weaker one is a repeat
-_TILE = 8  # the stretch that NMS takes at a time, in training windows
 
 
 class Event(NamedTuple):
@@ -30,10 +30,9 @@ class Event(NamedTuple):
 
 def find_events(predictor: Predictor, video: VideoFeatures, threshold: float) -> list[Event]:
     """Those that score above `threshold`, by start. With 0, the ranked list that mAP needs, repeats included."""
-    window = predictor.cfg.dataset.max_seq_len
-    settings = _settings(predictor.cfg.test_cfg, math.ceil(video.length / window), threshold)
-    suppress = partial(tiled_nms, margin=window)
-    detections = predictor.detect([video], [video.name], settings=settings, suppress=suppress, shared=False)
+    detections = predictor.detect([video], [video.name], settings=_settings(predictor.cfg, threshold), shared=False)
+    if video.filled_rows:
+        _log.warning("%s: %d rows have gaps, which are filled by straight lines.", video.name, video.filled_rows)
     detections = detections[
         (detections.scores > threshold) & (np.diff(detections.bounds)[:, 0] >= MIN_STEPS * video.grid.step_seconds)
     ]
@@ -50,38 +49,13 @@ def lowest_candidate(settings: TestConfig, threshold: float) -> float:
     return min(settings.pre_nms_thresh, threshold) if voting else threshold
 
 
-def _settings(protocol: TestConfig, windows: int, threshold: float) -> TestConfig:
+def _settings(cfg: Config, threshold: float) -> TestConfig:
+    protocol = cfg.test_cfg
     if not threshold:
-        scaled = {
-            "pre_nms_topk": protocol.pre_nms_topk * windows,
-            "max_seg_num": protocol.max_seg_num * min(windows, _TILE + 2),
-        }
-        return protocol.model_copy(update=scaled)
+        return protocol.model_copy(update={"cap_steps": protocol.cap_steps or cfg.dataset.max_seq_len})
     floors = {"pre_nms_thresh": lowest_candidate(protocol, threshold), "min_score": threshold}
-    return protocol.model_copy(update=floors | dict.fromkeys(("pre_nms_topk", "max_seg_num"), sys.maxsize // 2))
-
-
-def tiled_nms(segments: ScoredSegments, settings: TestConfig, margin: int) -> ScoredSegments:
-    """NMS on one video in time that is linear in its length. `max_seg_num` applies to each tile.
-
-    A tile reports the segments whose middle it holds, and sees those up to `margin` steps outside it. That includes
-    every rival of a segment, if none is longer than `margin`.
-    """
-    if not len(segments.scores):
-        return segments
-    middles = segments.bounds.mean(dim=1)
-    last = max(math.ceil((float(middles.max()) - 2 * margin) / (_TILE * margin)) - 1, 0)
-
-    def tile(steps: torch.Tensor) -> torch.Tensor:
-        return ((steps - margin) // (_TILE * margin)).clamp(0, last).long()
-
-    before, after = tile(middles - margin), tile(middles + margin)
-    twice = (before != after).nonzero()[:, 0]
-    copies = segments.where(torch.cat([torch.arange(len(middles), device=twice.device), twice]))
-    picks = nms(copies._replace(videos=torch.cat([before, after[twice]])), settings)
-    picks = picks.where(picks.videos == tile(picks.bounds.mean(dim=1)))
-    picks = picks.where(picks.scores.argsort(descending=True, stable=True))
-    return picks._replace(videos=torch.zeros_like(picks.videos))
+    no_caps = dict.fromkeys(("pre_nms_topk", "max_seg_num", "cap_steps"), sys.maxsize // 2)
+    return protocol.model_copy(update=floors | no_caps)
 
 
 def without_repeats(detections: Detections) -> Detections:

@@ -14,11 +14,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from ...datasets.features.transforms import InputStage, Scaling
 from ...errors import TadkitError
 from ...files import atomic_path, check_writable
-from ...modeling.detectors import Detector
 from ...ops.packing import Batch, round_up
 from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
+from .predictor import Predictor
 from .trained import Trained
 
 FORMAT_VERSION = 1
@@ -30,25 +31,33 @@ Runner = Callable[..., Sequence[Any]]
 
 
 class ChunkModel(nn.Module):
-    """A detector for one chunk: (rows, D) features from step `start` of a video of `length` steps.
+    """The input stage and the detector, for one chunk: (rows, D) features from row `start` of `length` rows.
 
-    Gives (P, 2) bounds, (P, K) scores and (P,) positions, in steps from the chunk's start.
+    Gives (P, 2) bounds, (P, K) scores and (P,) positions, in rows from the chunk's start.
     """
 
-    def __init__(self, detector: Detector[Any]) -> None:
+    centre: Tensor | None
+    factor: Tensor | None
+
+    def __init__(self, predictor: Predictor) -> None:
         super().__init__()
-        self.detector = detector
+        self.detector, self.stage, scaling = predictor.detector, InputStage.of(predictor.cfg), predictor.scaling
+        self.register_buffer("centre", scaling and torch.tensor(scaling.centre, dtype=torch.float32))
+        self.register_buffer("factor", scaling and torch.tensor(scaling.factor, dtype=torch.float32))
 
     def forward(self, features: Tensor, start: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        packing, rows = self.detector.packing, features.shape[0]
+        packing, merge = self.detector.packing, self.stage.merge
+        scaling = None if self.centre is None else Scaling(self.centre, self.factor)
+        features = self.stage.finish(self.stage.derive(features, torch), scaling, torch)
+        steps, start, length = features.shape[0], start // merge, (length + merge - 1) // merge
         coarsest = packing.strides[-1]
-        # Room for the widest halo and the gap, so that the shapes follow from `rows` without a branch.
-        slots = ((rows + coarsest - 1) // coarsest + 2 * packing.radius) * coarsest
+        # Room for the widest halo and the gap, so that the shapes follow from `steps` without a branch.
+        slots = ((steps + coarsest - 1) // coarsest + 2 * packing.radius) * coarsest
         padded = torch.where(length <= packing.min_length, packing.min_length, round_up(length, packing.divisor))  # type: ignore[arg-type]
         batch = Batch(
-            features=F.pad(features, (0, 0, 0, slots - rows)),
+            features=F.pad(features, (0, 0, 0, slots - steps)),
             starts=start.new_zeros(1),
-            lengths=start.new_full((1,), rows),
+            lengths=start.new_full((1,), steps),
             offsets=start[None],
             padded=padded[None],
             segments=features.new_zeros(1, 1, 2),
@@ -56,7 +65,7 @@ class ChunkModel(nn.Module):
             span=slots,
         )
         candidates = self.detector.decode(self.detector(batch))
-        return candidates.bounds, candidates.scores, candidates.position
+        return candidates.bounds * merge + (merge - 1) / 2, candidates.scores, candidates.position * merge
 
 
 def check_destination(path: Path) -> None:
@@ -73,14 +82,14 @@ def check_destination(path: Path) -> None:
 
 def export(trained: Trained, paths: Sequence[Path]) -> None:
     """Write each file, once it has given the model's own outputs. `trained` must be on the CPU and in float32."""
-    model, width = ChunkModel(trained.predictor.detector).eval(), trained.predictor.cfg.dataset.width
+    model = ChunkModel(trained.predictor).eval()
     for parameter in model.parameters():
         parameter.data = parameter.data.contiguous()
-    packing, metadata = model.detector.packing, json.dumps(describe(trained))
-    longest, generator = min(packing.chunk, packing.min_length + 5), torch.Generator().manual_seed(0)
+    packing, merge, metadata = model.detector.packing, model.stage.merge, json.dumps(describe(trained))
+    longest = min(packing.chunk, packing.min_length + 5) * merge
     probes = [
-        (torch.randn(rows, width, generator=generator), torch.tensor(start), torch.tensor(start + rows))
-        for rows, start in ((max(longest // 2, 2), 0), (1, 0), (longest, packing.chunk))
+        (_typical_rows(trained.predictor, rows), torch.tensor(start), torch.tensor(start + rows))
+        for rows, start in ((max(longest // 2, 2 * merge), 0), (1, 0), (longest, packing.chunk * merge))
     ]
     with _quiet():
         program = _trace(model, probes[0])
@@ -91,10 +100,21 @@ def export(trained: Trained, paths: Sequence[Path]) -> None:
                     _compare(path, model(*probe), run(*probe))
 
 
+def _typical_rows(predictor: Predictor, count: int) -> Tensor:
+    """Random rows in the units of the training features."""
+    width, scaling = predictor.cfg.dataset.width, predictor.scaling
+    rows = torch.randn(count, width, generator=torch.Generator().manual_seed(count))
+    if scaling is not None:
+        channels = InputStage.of(predictor.cfg).channels or list(range(width))
+        centre, factor = (torch.tensor(values[: len(channels)], dtype=torch.float32) for values in scaling)
+        rows[:, channels] = centre + rows[:, channels] / torch.where(factor > 0, factor, 1)
+    return rows
+
+
 def describe(trained: Trained) -> dict[str, Any]:
     """All that a program needs to get from a feature file to the events of `tadkit predict`."""
     cfg, packing = trained.predictor.cfg, trained.predictor.detector.packing
-    data, test = cfg.dataset, cfg.test_cfg
+    data, test, merge = cfg.dataset, cfg.test_cfg, InputStage.of(cfg).merge
     return {
         "format_version": FORMAT_VERSION,
         "detector": cfg.model_name,
@@ -106,22 +126,23 @@ def describe(trained: Trained) -> dict[str, Any]:
             "window": data.num_frames if data.feat_stride > 0 else None,
             "keep_every": cfg.keep_every,
             "resize_to": data.max_seq_len if cfg.resizes_rows else None,
+            "fill_gaps": data.is_raw,
         },
         "chunks": {
-            "rows": packing.chunk,
-            "hop": packing.chunk - 2 * packing.context,
-            "margin": 0 if packing.keep_context else packing.context,
+            "rows": packing.chunk * merge,
+            "hop": (packing.chunk - 2 * packing.context) * merge,
+            "margin": 0 if packing.keep_context else packing.context * merge,
         },
         "events": {
             "threshold": trained.threshold,
             "lowest_candidate": lowest_candidate(test, 1.0),
-            "shortest_candidate": test.duration_thresh,
+            "shortest_candidate": test.duration_thresh * merge,
             "nms": test.nms_method,
             "per_class": test.multiclass_nms,
             "sigma": test.nms_sigma,
             "iou_threshold": test.iou_threshold,
             "voting_threshold": 0.0 if test.multiclass_nms else test.voting_thresh,
-            "shortest_event": MIN_STEPS,
+            "shortest_event": MIN_STEPS * merge,
             "max_overlap": MAX_OVERLAP,
         },
     }

@@ -1,48 +1,40 @@
 """From features to final detections: packed batches, the best candidates of each level, NMS and seconds."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from ...config import Config
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
 from ...datasets.batching import Collator, read_ahead
+from ...datasets.features.transforms import Scaling
 from ...errors import TadkitError
 from ...modeling.detectors import Candidates, Detector, build_detector
-from ...ops import batched_nms
 from ...ops.distributed import gather, rank, world_size
 from ...ops.packing import Batch
 from ...structures import Detections
 from ..checkpoints import Checkpoint
 from ..runtime import explained_memory_errors, own_device, working_dtype
 from .chunks import Chunk, batches, chunks
+from .suppression import ScoredSegments, nms, tile_span, tiled_nms
 
 _SLOTS = {"cpu": 2048, "cuda": 32_768}  # in a batch: what stays in a CPU's cache, and what keeps a GPU busy
 _MAX_LEVELS = 16
 
 
-class ScoredSegments(NamedTuple):
-    """Segments with one class each, in steps of their video."""
-
-    bounds: Tensor  # (N, 2) float64, since float32 would round a long video's positions
-    scores: Tensor
-    labels: Tensor
-    videos: Tensor
-    levels: Tensor
-
-    def where(self, index: Tensor) -> "ScoredSegments":
-        return ScoredSegments._make(column[index] for column in self)
-
-
 class Predictor:
     """Runs `detector`, which it moves to the device and the working precision."""
 
-    def __init__(self, detector: Detector[Any], cfg: Config, classes: Sequence[str]) -> None:
+    def __init__(
+        self, detector: Detector[Any], cfg: Config, classes: Sequence[str], scaling: Scaling | None = None
+    ) -> None:
+        self.scaling = scaling
         self.cfg, self.classes, self.device = cfg, tuple(classes), own_device(cfg)
         self.dtype = working_dtype(cfg, detector, self.device)
         for parameter in detector.parameters():
@@ -55,7 +47,7 @@ class Predictor:
         detector = build_detector(cfg)
         checkpoint.check_fits(cfg, detector)
         detector.load_state_dict(checkpoint.weights())
-        return cls(detector, cfg, checkpoint.classes or classes)
+        return cls(detector, cfg, checkpoint.classes or classes, checkpoint.scaling)
 
     def detect(
         self,
@@ -63,20 +55,19 @@ class Predictor:
         ids: Sequence[str],
         *,
         settings: TestConfig | None = None,
-        suppress: Callable[[ScoredSegments, TestConfig], ScoredSegments] | None = None,
         progress: bool = False,
         shared: bool = True,
     ) -> Detections:
         """By video and then by falling score. If `shared`, each process of a job takes a part, and gets all."""
-        settings, suppress = settings or self.cfg.test_cfg, suppress or nms
+        settings = settings or self.cfg.test_cfg
         order = sorted(range(len(videos)), key=lambda n: -videos[n].length)
         order = order[rank() :: world_size()] if shared else order
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]
         bar = tqdm(total=len(order), unit="video", leave=False, disable=None if progress and not rank() else True)
         with bar, explained_memory_errors("Free the device, or set devices=cpu."), torch.inference_mode():
-            for segments, count in self._candidates(videos, order, settings):
-                segments = segments.where(segments.bounds.diff(dim=1)[:, 0] > settings.duration_thresh)
-                parts.append([column.cpu().numpy() for column in suppress(segments, settings)[:4]])
+            for segments, count in self._suppressed(videos, order, settings):
+                columns = (segments.bounds, segments.scores, segments.labels, segments.videos)
+                parts.append([column.cpu().numpy() for column in columns])
                 bar.update(count)
         parts = [part for share in gather(parts) for part in share] if shared else parts
         bounds, scores, labels, index = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -87,12 +78,30 @@ class Predictor:
             detections.bounds[first:stop] = video.grid.to_seconds(detections.bounds[first:stop])
         return detections
 
+    def _suppressed(
+        self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
+    ) -> Iterator[tuple[ScoredSegments, int]]:
+        """What NMS leaves of the videos that each batch finishes, and the number of those."""
+        stretch, margin = settings.cap_steps, self.cfg.dataset.max_seq_len
+        if stretch is None:
+            for segments, count in self._candidates(videos, order, settings):
+                yield nms(segments, settings), count
+            return
+        for stretches, alike in groupby(order, lambda index: math.ceil(videos[index].length / stretch)):
+            caps = {
+                "pre_nms_topk": settings.pre_nms_topk * stretches,
+                "max_seg_num": settings.max_seg_num * min(stretches, math.ceil(tile_span(margin) / stretch)),
+            }
+            scaled = settings.model_copy(update=caps)
+            for segments, count in self._candidates(videos, list(alike), scaled):
+                yield tiled_nms(segments, scaled, margin), count
+
     def _candidates(
         self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
     ) -> Iterator[tuple[ScoredSegments, int]]:
         """The best candidates of the videos that each batch finishes, and the number of those."""
         packing, budget = self.detector.packing, _SLOTS[self.device.type]
-        collate = Collator(videos, packing, self.device, self.dtype)
+        collate = Collator(videos, packing, self.device, self.dtype, self.scaling)
 
         def read(group: list[Chunk]) -> tuple[list[Chunk], Batch]:
             return group, collate([chunk.clip for chunk in group], quantum=budget // 16)
@@ -118,21 +127,8 @@ class Predictor:
             waiting = [segments.where(unfinished)]
             kept = len(waiting[0].scores)
             if finished:
-                yield segments.where(~unfinished), finished
-
-
-def nms(segments: ScoredSegments, settings: TestConfig) -> ScoredSegments:
-    bounds, scores, labels, videos = batched_nms(
-        *segments[:4],
-        method=settings.nms_method,
-        iou_threshold=settings.iou_threshold,
-        min_score=settings.min_score,
-        sigma=settings.nms_sigma,
-        max_count=settings.max_seg_num,
-        per_class=settings.multiclass_nms,
-        voting_threshold=settings.voting_thresh,
-    )
-    return ScoredSegments(bounds, scores, labels, videos, torch.zeros_like(videos))
+                long_enough = segments.bounds.diff(dim=1)[:, 0] > settings.duration_thresh
+                yield segments.where(~unfinished & long_enough), finished
 
 
 def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:

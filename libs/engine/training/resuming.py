@@ -6,7 +6,7 @@ from pathlib import Path
 from ...config import Config
 from ...config.identity import Affects, changes
 from ...errors import TadkitError, first_few
-from ..checkpoints import Checkpoint, list_checkpoints, load_checkpoint
+from ..checkpoints import Checkpoint, Lineage, list_checkpoints, load_checkpoint
 from .run import is_run
 from .step import Stepper
 
@@ -27,13 +27,14 @@ def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) 
         raise TadkitError(
             f"{checkpoint.path}: its classes are not the data's. To fine-tune it, set train_cfg.init_from."
         )
-    content, weights = checkpoint.content, (checkpoint.weights(ema=False), checkpoint.weights())
+    progress, weights = checkpoint.progress, (checkpoint.weights(ema=False), checkpoint.weights())
     try:
-        stepper.optimizer.restore(*weights, content["optimizer"])
-        for name, value in content.get("carried", {}).items():
+        if progress is None:
+            raise KeyError("optimizer")
+        stepper.optimizer.restore(*weights, progress.optimizer)
+        for name, value in progress.loss_state.items():
             stepper.loss_state()[name].copy_(value)
-        extra = min(int(content.get("extra_steps", 0)), stepper.steps_per_epoch - 1)
-        return int(content["epoch"]) * stepper.steps_per_epoch + extra
+        return progress.epoch * stepper.steps_per_epoch + min(progress.extra_steps, stepper.steps_per_epoch - 1)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError):
         raise TadkitError(
             f"{checkpoint.path}: it holds no {stepper.cfg.opt.type} state to resume from. "
@@ -41,16 +42,20 @@ def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) 
         ) from None
 
 
-def check_unchanged(checkpoint: Checkpoint, cfg: Config, videos: tuple[str, ...], *, in_place: bool) -> None:
-    """A run's folder is the record of one experiment. With other settings or videos, it continues only in a new one."""
+def check_unchanged(checkpoint: Checkpoint, cfg: Config, lineage: Lineage, *, in_place: bool) -> None:
+    """A run's folder is the record of one experiment. With other settings or data, it continues only in a new one."""
     if checkpoint.config is None:
         return
     changed = changes(checkpoint.config, cfg, Affects.STEPS)
-    changed += ["the training videos"] * (checkpoint.videos != videos)
+    if checkpoint.lineage.videos != lineage.videos:
+        changed.append("the training videos")
+    else:
+        digests = checkpoint.lineage.digests
+        changed += [f"the training {part}" for part, digest in digests.items() if lineage.digests.get(part) != digest]
     if changed and in_place:
         raise TadkitError(
-            f"{checkpoint.path}: this changed since it was saved: {first_few(changed)}. Resume with "
-            f"{checkpoint.path.with_name('config.yaml')} as the config, or add --output NAME to continue as a new run."
+            f"{checkpoint.path}: this changed since it was saved: {first_few(changed)}. Add --output NAME to continue "
+            f"as a new run, or resume with the same data and {checkpoint.path.with_name('config.yaml')} as the config."
         )
     if changed:
         _log.warning("Changed since the checkpoint: %s", first_few(changed))

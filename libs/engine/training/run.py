@@ -2,19 +2,18 @@
 
 import itertools
 import pprint
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from ...config import Config
 from ...config.loading import config_for
 from ...config.yaml_files import dump_yaml
 from ...errors import TadkitError
 from ...files import locked, write_text
-from ..checkpoints import SUFFIX, list_checkpoints, save_checkpoint
+from ..checkpoints import SUFFIX, Checkpoint, list_checkpoints, save_checkpoint
 
 
 def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | None) -> Path:
@@ -63,13 +62,13 @@ class RunWriter:
         self.folder, self.pool = folder, pool
         self.pending: Future[None] | None = None
 
-    def save(self, name: str, content: Mapping[str, Any]) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         self.wait()
-        self.pending = self.pool.submit(self._save, self.folder / name, content)
+        self.pending = self.pool.submit(self._save, checkpoint)
 
-    def _save(self, path: Path, content: Mapping[str, Any]) -> None:
-        save_checkpoint(path, content)
-        for interrupted in set(self.folder.glob(f"epoch_*_step_*{SUFFIX}")) - {path}:
+    def _save(self, checkpoint: Checkpoint) -> None:
+        save_checkpoint(checkpoint)
+        for interrupted in set(self.folder.glob(f"epoch_*_step_*{SUFFIX}")) - {checkpoint.path}:
             interrupted.unlink()
 
     def check(self) -> None:

@@ -16,12 +16,13 @@ from ...datasets.batching import TrainingBatches, steps_per_epoch
 from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
 from ...ops.distributed import rank, sum_over_processes, world_size
-from ..checkpoints import Checkpoint, checkpoint_content, checkpoint_name, load_checkpoint
+from ..checkpoints import Checkpoint, Progress, checkpoint_name, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
 from ..runtime import compiler_works, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
 from .fine_tuning import start_from
+from .inputs import choose_scaling, lineage_of
 from .logs import TrainingLog
 from .resuming import check_unchanged, restore, resume_point
 from .run import RunWriter, choose_folder, open_run
@@ -71,7 +72,7 @@ def _train(cfg: Config, options: _Options) -> Path:
             return checkpoint.path.parent
         folder = on_first_process(lambda: choose_folder(cfg, options.name, options.output, options.resume))
         if checkpoint is not None:
-            check_unchanged(checkpoint, trainer.cfg, trainer.dataset.ids, in_place=folder == checkpoint.path.parent)
+            check_unchanged(checkpoint, trainer.cfg, trainer.lineage, in_place=folder == checkpoint.path.parent)
             _log.info("Resuming %s at step %d", checkpoint.path, trainer.step)
         trainer.fit(folder, options.print_freq, options.ckpt_freq)
     return folder
@@ -84,9 +85,14 @@ class Trainer:
         check_dataset(self.dataset)
         settings = cfg.train_cfg.model_copy(update={"head_empty_cls": self.dataset.empty_classes})
         self.cfg = cfg = cfg.model_copy(update={"train_cfg": settings})
+        parent = load_checkpoint(settings.init_from) if settings.init_from and checkpoint is None else None
+        self.scaling = checkpoint.scaling if checkpoint else choose_scaling(self.dataset, parent)
+        self.lineage = lineage_of(self.dataset, checkpoint or parent)
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None
         if self.validator is None:
             warn_if_unscorable(cfg)
+        else:
+            self.validator.predictor.scaling = self.scaling
         self.steps_per_epoch = steps_per_epoch(self.dataset, cfg)
         self.steps = cfg.opt.total_epochs * self.steps_per_epoch
         self.step = 0  # steps taken
@@ -94,14 +100,16 @@ class Trainer:
 
         torch.manual_seed(cfg.init_rand_seed)
         detector = build_detector(cfg)
-        if settings.init_from and checkpoint is None:
-            start_from(detector, cfg, self.dataset.classes, load_checkpoint(settings.init_from))
+        if parent is not None:
+            start_from(detector, cfg, self.dataset.classes, parent)
         self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch)
         if checkpoint is not None:
             self.step, self.threshold = restore(self.stepper, checkpoint, self.dataset.classes), checkpoint.threshold
 
         on_gpu, runtime = self.device.type == "cuda", cfg.runtime
-        self.batches = TrainingBatches(self.dataset, cfg, detector.packing, self.device, self.stepper.dtype)
+        self.batches = TrainingBatches(
+            self.dataset, cfg, detector.packing, self.device, self.stepper.dtype, self.scaling
+        )
         pays = on_gpu and self.steps - self.step >= _COMPILE_FROM_STEPS
         if (pays if runtime.compile == "auto" else runtime.compile) and compiler_works(self.device):
             self.stepper.compile()
@@ -190,18 +198,23 @@ class Trainer:
 
     def _save(self, writer: RunWriter, history: TrainingLog) -> None:
         optimizer, (epoch, extra) = self.stepper.optimizer, divmod(self.step, self.steps_per_epoch)
-        content = checkpoint_content(
-            self.cfg,
-            self.dataset.classes,
-            optimizer.snapshot(optimizer.weights),
-            optimizer.snapshot(optimizer.ema),
+        progress = Progress(
             epoch=epoch,
             extra_steps=extra,
             optimizer=optimizer.state_dict(),
             scheduler=scheduler_state(self.cfg.opt, self.step, self.steps_per_epoch),
-            carried={name: value.to("cpu", copy=True) for name, value in self.stepper.loss_state().items()},
+            loss_state={name: value.to("cpu", copy=True) for name, value in self.stepper.loss_state().items()},
+        )
+        checkpoint = Checkpoint(
+            path=writer.folder / checkpoint_name(epoch, extra),
+            trained_weights=optimizer.snapshot(optimizer.weights),
+            ema_weights=optimizer.snapshot(optimizer.ema),
+            progress=progress,
+            config=self.cfg,
+            classes=self.dataset.classes,
             threshold=self.threshold,
-            videos=list(self.dataset.ids),
+            scaling=self.scaling,
+            lineage=self.lineage,
         )
         history.save()  # first, so that no checkpoint is ahead of it
-        writer.save(checkpoint_name(epoch, extra), content)
+        writer.save(checkpoint)

@@ -35,7 +35,7 @@ class FCOS(Detector[Outputs]):
         model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
         width, groups, kernel, seen = model.width, model.fcos.groups, model.head_kernel_size, model.regression_range
         self.settings, self.first_level, self.packing = train, model.fpn_start_level, _packing(cfg)
-        self.embedding = Blocks(cfg.dataset.width, width, [model.embd_kernel_size] * model.backbone_arch[0], groups)
+        self.embedding = Blocks(cfg.input_width, width, [model.embd_kernel_size] * model.backbone_arch[0], groups)
         self.downsampling = nn.ModuleList(
             Block(width, width, model.scale_factor + 1, groups, stride=model.scale_factor) for _ in model.strides[1:]
         )

@@ -69,7 +69,7 @@ class AFSD(Detector[Outputs]):
         self.packing = Packing(
             tuple(model.strides), 1, window, model.strides[-1], window, window // 4, keep_context=True
         )
-        self.embedding = Block(cfg.dataset.width, width, 1, groups)
+        self.embedding = Block(cfg.input_width, width, 1, groups)
         self.downsampling = nn.ModuleList(Downsampling(width, groups) for _ in model.strides[1:])
         self.frame_blocks = Blocks(width, width, [3, 3, 1], groups)
         self.reg, self.cls = (Branch(width, settings.tower_blocks, groups) for _ in range(2))

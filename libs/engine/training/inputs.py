@@ -1,0 +1,49 @@
+"""What a run takes from its training videos besides batches: the channels' scaling, and a record of the data."""
+
+import hashlib
+import logging
+
+import numpy as np
+
+from ...datasets import VideoDataset
+from ...datasets.features.statistics import measure_scaling, sample_rows, scale_problem
+from ...datasets.features.transforms import Scaling, standardised
+from ..checkpoints import Checkpoint, Lineage
+
+_log = logging.getLogger(__name__)
+_DIGESTED_VIDEOS = 256
+
+
+def choose_scaling(dataset: VideoDataset, parent: Checkpoint | None = None) -> Scaling | None:
+    """For a new run. Fine-tuning a `parent` keeps its scaling, unless that leaves these features badly scaled."""
+    data = dataset.cfg.dataset
+    inherited = parent.scaling if parent else None
+    if data.standardise is False:
+        return None
+    sample = sample_rows(dataset.videos)
+    if inherited is not None and len(inherited.centre) == sample.shape[1]:
+        unused = (inherited.factor == 0) & (np.ptp(sample, axis=0) > 0)
+        if not unused.any() and not scale_problem(standardised(sample, inherited)):
+            return inherited
+        _log.info("These features are not on the scale of the checkpoint's, so they are standardised anew.")
+    elif data.standardise == "auto" and not (data.is_raw and parent is None):
+        if not (problem := scale_problem(sample)):
+            return None
+        _log.info("The features are standardised, because %s.", problem)
+    return measure_scaling(dataset.videos, sample)
+
+
+def lineage_of(dataset: VideoDataset, parent: Checkpoint | None) -> Lineage:
+    """`parent` is the checkpoint that the run starts from, by fine-tuning or by resuming."""
+    labels, features = hashlib.sha256(), hashlib.sha256(dataset.lengths.tobytes())
+    for index in range(len(dataset)):
+        segments = dataset.clip(index).segments
+        # The order of the rows in the annotation file, and the last digits of a time, do not count.
+        rows = np.column_stack([segments.labels, segments.bounds.round(3) + 0.0])
+        labels.update(repr(sorted(rows.tolist())).encode())
+    # Reading everything could take minutes. Features that were made anew differ in every row.
+    for video in dataset.videos[:: len(dataset) // _DIGESTED_VIDEOS + 1]:
+        middle = video.stored_length // 2
+        features.update(video.read_stored(middle, middle + 1).astype(np.float32).tobytes())
+    earlier = sorted(set(parent.videos) - set(dataset.ids)) if parent else []
+    return Lineage(dataset.ids, tuple(earlier), {"labels": labels.hexdigest(), "features": features.hexdigest()})
