@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import TadkitError, suggest
 from .schema import Config
+from .tridet_release import from_tridet_release, is_tridet_release
 from .yaml_files import parse_yaml, read_yaml
 
 MAX_BASES = 32
@@ -74,7 +75,7 @@ def parse_overrides(items: Iterable[str]) -> dict[str, Any]:
         key, equals, text = item.partition("=")
         if not key or not equals:
             raise TadkitError(f"--set {item}: expected KEY=VALUE, such as opt.epochs=10.")
-        overrides[key] = parse_yaml(text, f"--set {item}")
+        overrides[key] = parse_yaml(text, f"--set {item}", key)
     return overrides
 
 
@@ -109,7 +110,7 @@ def _inherit(path: Path, allowed: int) -> dict[str, Any]:
     if values.get("root") is not None:
         values["root"] = path.parent / os.path.expanduser(str(values["root"]))
     if (base := values.pop("base", None)) is None:
-        return values
+        return from_tridet_release(values, path) if is_tridet_release(values) else values
     if not isinstance(base, str):
         raise TadkitError(f"{path}: base must be the name of one config file.")
     if not allowed:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..config.identity import Affects, dotted, settings
 from ..config.loading import SHIPPED, find_config, load_config, validate
@@ -63,15 +63,6 @@ class StudyFile(Section):
     baseline: str | None = None  # None: the first variant
     seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field(default=[1, 2, 3], min_length=1)
     columns: Names = Field(default=["mAP"], min_length=1)
-
-    @field_validator("datasets", "variants", "baseline", mode="before")
-    @classmethod
-    def _refuse_booleans(cls, value: Any) -> Any:
-        require(
-            not any(isinstance(name, bool) for name in (value if isinstance(value, dict) else [value])),
-            "YAML reads on, off, yes and no as true or false. Put such a name in quotes.",
-        )
-        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:

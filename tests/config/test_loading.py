@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tadkit.config import Config, load_config, parse_overrides, validate
 from tadkit.config.loading import SHIPPED
-from tadkit.config.yaml_files import parse_yaml
+from tadkit.config.yaml_files import dump_yaml, parse_yaml
 from tadkit.errors import TadkitError
 
 MINIMAL = "dataset: {json_file: a.json, feat_folder: features}\n"
@@ -29,6 +29,22 @@ def test_bases_and_overrides(tmp_path):
     cfg = load(tmp_path, text, "opt.weight_decay=5e-2", "val_split=test", "dataset.crop_ratio=[0.5, 1]")
     assert (cfg.opt.epochs, cfg.opt.learning_rate, cfg.opt.weight_decay, cfg.loader.batch_size) == (4, 1e-4, 0.05, 3)
     assert (cfg.devices, cfg.val_split, cfg.dataset.crop_ratio) == (["cuda:0", "cuda:1"], ["test"], (0.5, 1))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml") if path.stem != "actionformer"))
+def test_a_shipped_config_survives_being_written(name, tmp_path):
+    cfg = load_config(name)
+    assert load(tmp_path, dump_yaml(cfg.model_dump(mode="json"))) == cfg
+
+
+def test_bare_names_stay_as_they_are_spelled(tmp_path):
+    names = ["1e3", "yes", "007", "null", "1.50", "12:30", "2020-01-02"]
+    listed = f"[{', '.join(names)}]"
+    text = "val_split: 010\ndataset: {json_file: a, feat_folder: f, num_classes: 7, file_prefix: 00, classes: %s}"
+    for cfg in load(tmp_path, text % listed), load(tmp_path, text % "null", f"dataset.classes={listed}"):
+        assert (cfg.dataset.classes, cfg.dataset.file_prefix, cfg.val_split) == (names, "00", ["010"])
+    assert load(tmp_path, text % "null", "dataset.file_prefix=~").dataset.file_prefix is None
+    assert parse_yaml("{a: &n [1e3], classes: *n}", "source") == {"a": [1000], "classes": ["1e3"]}
 
 
 def test_where_relative_paths_start(tmp_path, monkeypatch):
@@ -59,6 +75,8 @@ def test_where_relative_paths_start(tmp_path, monkeypatch):
         (MINIMAL + "dataset_name: skating", "For your own data write thumos"),
         (MINIMAL + "base: c.yaml", "circle"),
         (MINIMAL + "opt: !!python/object/apply:os.getcwd []", "invalid YAML"),
+        (MINIMAL + "val_split: [!!python/name:os.getcwd '']", "invalid YAML"),
+        (MINIMAL + "opt: !!python/list [1]", "invalid YAML"),
         ("opt: {epochs: 3}", "dataset: this is required"),
         ("", "empty"),
         ("- 1", "key: value"),

@@ -67,7 +67,6 @@ def test_data_selects_or_replaces_data_sets(write_study, folder):
         ({"variants": {"a": {}, "b": {"train_cfg.bma.sides": "left"}}}, "train_cfg.bma.sides"),
         ({"variants": {"a": {"config": "absent.yaml"}}}, "no such config file"),
         ({"variants": {"a": {"datasets": {"gtea": {}}}}}, "'gtea' is not under datasets"),
-        ({"variants": {False: {}}}, "Put such a name in quotes"),
         ({"variants": {"a": 3}}, "variants.a"),
         ({"variants": {"a": {"set": 3}}}, "variants.a.set"),
         ({"baseline": "bsae"}, "Did you mean 'base'?"),
