@@ -10,11 +10,12 @@ from typing import Any
 
 from ..config import Config
 from ..config.dataset import as_list
-from ..config.identity import dotted
+from ..config.identity import Affects, settings
 from ..datasets import read_annotations
 from ..datasets.features.store import missing_data
-from ..errors import TadkitError
+from ..evaluation.results import METRICS
 from ..files import read_versioned, write_json
+from .source_code import source_digests, source_files
 
 FORMAT_VERSION = 1
 _RECORD = ".study.json"  # hidden, because training wants a folder that looks unused
@@ -22,39 +23,30 @@ _RECORD = ".study.json"  # hidden, because training wants a folder that looks un
 
 @dataclass(frozen=True)
 class KeyedFolder:
-    """A folder, and the settings and files that its content comes from."""
+    """A folder that is named after the settings, files and code that its content comes from."""
 
     folder: Path
     settings: Mapping[str, Any]
 
-    def is_free(self) -> bool:
-        """Whether no other settings have claimed the folder. A key that only one version of tadkit has is ignored."""
-        if not (self.folder / _RECORD).exists():
-            return True
-        stored = read_versioned(self.folder / _RECORD, FORMAT_VERSION).get("settings")
-        return isinstance(stored, dict) and all(stored.get(key, value) == value for key, value in self.settings.items())
-
-    def claim(self) -> None:
-        if not self.is_free():
-            raise TadkitError(f"{self.folder}: it was taken for other settings meanwhile. Run the study again.")
+    def record(self) -> None:
         write_json(self.folder / _RECORD, {"format_version": FORMAT_VERSION, "settings": self.settings})
 
 
 class Fingerprints:
-    """Short digests of the files that a config names. Each set of files is looked at once."""
+    """Short digests of the source code, and of the files that a config names. Each set of files is looked at once."""
 
     def __init__(self) -> None:
         self._known: dict[str, str] = {}
+        self.training_code = digest(source_digests(source_files(scoring=False)))
+        self.scoring_code = digest(source_digests(source_files(scoring=True)))
 
     def training(self, cfg: Config) -> str:
         data = cfg.dataset
         key = repr((data.json_file, data.feat_folder, data.file_prefix, data.file_ext, cfg.train_cfg.init_from))
         if key not in self._known:
-            if not os.path.exists(data.json_file):
-                raise missing_data(data.json_file, "dataset.json_file")
+            annotations = [_content(path) for path in _files(data.json_file, "dataset.json_file")]
             stamps = [_stamp(path) for path in _feature_files(cfg)]
             start = _files(cfg.train_cfg.init_from, "train_cfg.init_from")
-            annotations = [_content(path) for path in _files(data.json_file, "dataset.json_file")]
             self._known[key] = digest([annotations, stamps, [_stamp(path) for path in start]])
         return self._known[key]
 
@@ -65,28 +57,31 @@ class Fingerprints:
         return self._known[key]
 
 
-def training_place(cfg: Config, runs: Path, files: Fingerprints) -> KeyedFolder:
-    ignored: dict[str, Any] = {"output_folder": True, "devices": True, "test_cfg": True}
-    if not cfg.train_cfg.bma.active:  # then its settings change nothing, and all sweeps share one baseline
-        ignored["train_cfg"] = {"bma"}
-    return _place(runs, "run", cfg, files.training(cfg), exclude=ignored)
+def training_place(cfg: Config, runs: Path, files: Fingerprints, fold: str | None = None) -> KeyedFolder:
+    """`fold` is the digest of the videos that are held out."""
+    key = {**settings(cfg, Affects.WEIGHTS), "files": files.training(cfg), "code": files.training_code, "fold": fold}
+    return KeyedFolder(runs / f"run_{digest(key)}", key)
 
 
 def scoring_place(cfg: Config, run: Path, files: Fingerprints) -> KeyedFolder:
-    return _place(run, "scores", cfg, files.scoring(cfg), include={"test_cfg"})
+    key = {**settings(cfg, Affects.SCORES), "files": files.scoring(cfg), "code": files.scoring_code}
+    return KeyedFolder(run / f"scores_{digest(key)}", key)
 
 
-def _place(parent: Path, kind: str, cfg: Config, files: str, **keys: Any) -> KeyedFolder:
-    """Named after the settings that are not defaults, so that a run outlasts an upgrade that adds a key.
+def measurement_key(cfg: Config, scores: Path) -> str:
+    """Efficiency depends on all that a score does, and on the keys that only change the speed."""
+    return digest([scores.parent.name, scores.name, settings(cfg, Affects.SPEED)])
 
-    If an upgrade has changed a default, that folder's record disagrees, and the name comes from all settings.
-    """
-    chosen, settings = (
-        dotted(cfg.model_dump(mode="json", exclude_defaults=short, **keys)) | {"files": files}
-        for short in (True, False)
-    )
-    place = KeyedFolder(parent / f"{kind}_{digest(chosen)}", settings)
-    return place if place.is_free() else KeyedFolder(parent / f"{kind}_{digest(settings)}", settings)
+
+def count_of_other_code(runs: Path, files: Fingerprints) -> int:
+    """The finished runs in the folder that other source code has scored. Release 0.1.0 recorded no code."""
+    others = set()
+    for record in runs.glob(f"run_*/scores_*/{_RECORD}"):
+        if record.with_name(METRICS).exists():
+            stored = read_versioned(record, FORMAT_VERSION).get("settings")
+            if not isinstance(stored, dict) or stored.get("code") != files.scoring_code:
+                others.add(record.parents[1])
+    return len(others)
 
 
 def digest(content: Any) -> str:

@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from ..config import Config
+from ..config.yaml_files import dump_yaml
 from ..errors import TadkitError
 from ..files import atomic_path, locked, write_text
 from .identity import Fingerprints
@@ -19,7 +18,7 @@ from .workers import Busy
 
 @dataclass(frozen=True)
 class Training:
-    """Train one set of weights, unless that is done, and score it with the `test_cfg` of each of `runs`."""
+    """Train one set of weights, unless that is done, and score it with the settings of each of `runs`."""
 
     runs: Sequence[PlannedRun]
     log: Path
@@ -31,12 +30,10 @@ class Training:
     def __call__(self, device: str) -> None:
         place = self.runs[0].training
         with locked(place.folder / ".study.lock", Busy()):
-            place.claim()
+            place.record()
             for run in self.runs:
                 if not run.scored:  # another study may have done it since this one began
-                    cfg = run.trial.cfg.model_copy(
-                        update={"devices": [device], "output_folder": str(place.folder.parent)}
-                    )
+                    cfg = run.cfg.model_copy(update={"devices": [device], "output_folder": str(place.folder.parent)})
                     _score(run, cfg, _train(run, cfg))
 
 
@@ -51,7 +48,7 @@ class Measuring:
     def __call__(self, device: str) -> Efficiency:
         from .efficiency import measure
 
-        return measure(self.run.trial.cfg.model_copy(update={"devices": [device]}))
+        return measure(self.run.cfg.model_copy(update={"devices": [device]}))
 
 
 def _train(run: PlannedRun, cfg: Config) -> Path:
@@ -77,9 +74,8 @@ def _score(run: PlannedRun, cfg: Config, checkpoint: Path) -> None:
 
     folder = run.scoring.folder
     _check_files(run)
-    run.scoring.claim()
-    settings = yaml.safe_dump(cfg.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True)
-    write_text(folder / "config.yaml", settings)
+    run.scoring.record()
+    write_text(folder / "config.yaml", dump_yaml(cfg.model_dump(mode="json"), default_flow_style=None))
     with atomic_path(folder / "history.json") as partial:
         shutil.copyfile(checkpoint.with_name("history.json"), partial)
     with suppress(OSError):  # it is there already, or the file system has no links
@@ -88,6 +84,9 @@ def _score(run: PlannedRun, cfg: Config, checkpoint: Path) -> None:
 
 
 def _check_files(run: PlannedRun) -> None:
+    """A result must not be filed under the key of files that have changed since."""
     files, cfg = Fingerprints(), run.trial.cfg
+    if files.scoring_code != run.scoring.settings["code"]:
+        raise TadkitError("the source code has changed since the study began. Run the study again.")
     if (files.training(cfg), files.scoring(cfg)) != (run.training.settings["files"], run.scoring.settings["files"]):
         raise TadkitError(f"the data of {run.trial.dataset} has changed since the study began. Run the study again.")

@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, FiniteFloat
 
 from ..config import validate
-from ..files import read_versioned, write_json
+from ..files import read_versioned
+from ..ownership import write_output
 
 FORMAT_VERSION = 1
 
@@ -22,7 +23,7 @@ class Efficiency(BaseModel):
 
 class _File(BaseModel):
     format_version: int = FORMAT_VERSION
-    runs: Mapping[str, Efficiency]  # by the name of the training folder
+    runs: Mapping[str, Efficiency]  # by `measurement_key`
 
 
 def read_measurements(path: Path) -> dict[str, Efficiency]:
@@ -30,4 +31,4 @@ def read_measurements(path: Path) -> dict[str, Efficiency]:
 
 
 def write_measurements(path: Path, runs: Mapping[str, Efficiency]) -> None:
-    write_json(path, _File(runs=runs).model_dump(mode="json"))
+    write_output(path, _File(runs=runs).model_dump_json(indent=1) + "\n")

@@ -4,13 +4,17 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..config.identity import Affects, settings
 from ..datasets import VideoDataset
 from ..engine.checks import check_dataset
 from ..errors import TadkitError
 from ..files import check_writable
+from ..ownership import check_replaceable
+from .identity import digest
 from .jobs import Measuring, Training
 from .plan import Plan, PlannedRun
 from .tables import write_tables
@@ -25,10 +29,14 @@ def run_studies(plans: Sequence[Plan], devices: Sequence[str] = (), variants: Se
     There is a worker for each of `devices`: by default every GPU, or else the CPU. `variants` limits the work to those
     and their baselines.
     """
+    check_replaceable(*(path for plan in plans for path in plan.outputs()))
     chosen = {plan: _chosen(plan, variants) for plan in plans}
     training = _training_jobs(chosen)
     measuring = {plan: runs for plan, runs in chosen.items() if plan.measures}
-    _check_data([run for runs in [*(job.runs for job in training), *measuring.values()] for run in runs])
+    waiting = [run for job in training for run in job.runs] + [run for runs in measuring.values() for run in runs]
+    for fold in {run.fold.path: run.fold for run in waiting if run.fold}.values():
+        fold.write()
+    _check_data(waiting)
     if devices or training or measuring:
         devices = _devices(devices)
     for plan in plans:
@@ -37,27 +45,35 @@ def run_studies(plans: Sequence[Plan], devices: Sequence[str] = (), variants: Se
 
     failures: list[str] = []
     if training:
+        if plans[0].runs_of_other_code:
+            _log.info("Runs of other source code are kept, but not reused: %d.", plans[0].runs_of_other_code)
         _log.info(
             "Runs to train or score: %d, on %s. Logs: %s", len(training), " ".join(devices), training[0].log.parent
         )
         with Workers(devices) as workers:
             for _ in _reported(workers, training, failures):
                 for plan in plans:
-                    write_tables(plan)
-    if measuring:
-        # Timings compare only if they are taken together and alone: so all anew, on one device, after the training.
-        jobs = {run.training.folder.name: run for runs in measuring.values() for run in runs}
-        for plan in measuring:
-            plan.measurements = {}
-        with Workers(devices[:1]) as workers:
-            for job, values in _reported(workers, [Measuring(run, _log_file(run)) for run in jobs.values()], failures):
-                folder = job.run.training.folder
-                for plan, runs in measuring.items():
-                    if values is not None and any(run.training.folder == folder for run in runs):
-                        plan.measurements[folder.name] = values
-                        plan.save_measurements()
+                    with suppress(TadkitError):  # a table that is edited meanwhile must not stop the training
                         write_tables(plan)
+        for plan in plans:
+            write_tables(plan)
+    if measuring:
+        _measure(measuring, devices[0], failures)
     return failures
+
+
+def _measure(chosen: Mapping[Plan, Sequence[PlannedRun]], device: str, failures: list[str]) -> None:
+    """Timings compare only if they are taken together and alone: so all anew, on one device, after the training."""
+    distinct = {run.measurement: run for runs in chosen.values() for run in runs}
+    for plan in chosen:
+        plan.measurements = {}
+    with Workers([device]) as workers:
+        for job, values in _reported(workers, [Measuring(run, _log_file(run)) for run in distinct.values()], failures):
+            for plan, runs in chosen.items():
+                if values is not None and any(run.measurement == job.run.measurement for run in runs):
+                    plan.measurements[job.run.measurement] = values
+                    plan.save_measurements()
+                    write_tables(plan)
 
 
 def _chosen(plan: Plan, variants: Sequence[str]) -> list[PlannedRun]:
@@ -68,10 +84,11 @@ def _chosen(plan: Plan, variants: Sequence[str]) -> list[PlannedRun]:
 def _training_jobs(chosen: Mapping[Plan, Sequence[PlannedRun]]) -> list[Training]:
     missing: dict[Path, dict[Path, PlannedRun]] = defaultdict(dict)
     for plan, runs in chosen.items():
-        for run in runs if plan.trains else ():
-            if not run.scored:
+        for run in runs:
+            if plan.trains and not run.scored:
                 missing[run.training.folder].setdefault(run.scoring.folder, run)
-    return [Training(runs, _log_file(runs[0])) for each in missing.values() for runs in [list(each.values())]]
+    shared_weights = [list(runs.values()) for runs in missing.values()]
+    return [Training(runs, _log_file(runs[0])) for runs in shared_weights]
 
 
 def _log_file(run: PlannedRun) -> Path:
@@ -81,13 +98,14 @@ def _log_file(run: PlannedRun) -> Path:
 
 def _check_data(runs: Sequence[PlannedRun]) -> None:
     """Open every data set, so that a fault in the last one shows now and not after hours."""
-    keys = {"dataset", "dataset_name", "train_split", "val_split"}
-    for trial in {run.trial.cfg.model_dump_json(include=keys): run.trial for run in runs}.values():
+    distinct = {digest(settings(run.cfg, Affects.DATA | Affects.ROWS)): run for run in runs}
+    for run in distinct.values():
+        cfg = run.cfg
         try:
-            VideoDataset(trial.cfg, trial.cfg.train_split, training=True)
-            check_dataset(VideoDataset(trial.cfg, trial.cfg.val_split, training=False))
+            VideoDataset(cfg, cfg.train_split, training=True)
+            check_dataset(VideoDataset(cfg, cfg.val_split, training=False))
         except TadkitError as error:
-            raise TadkitError(f"{trial.variant} on {trial.dataset}: {error}") from None
+            raise TadkitError(f"{run.trial.variant} on {run.trial.dataset}: {error}") from None
 
 
 def _devices(names: Sequence[str]) -> list[str]:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..files import write_text
 from ..formats.text_tables import TextTable
+from ..ownership import write_outputs
 from .columns import Column
 from .plan import Plan
-from .statistics import Summary, across_datasets, paired_difference
+from .statistics import Repeat, Summary, across_datasets, fold_difference, paired_difference
 
 _ALL = "all data sets"
 _ABSENT = "n/a"
@@ -25,21 +25,30 @@ class _Values:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.baselines = plan, plan.study.baselines
-        self.numbers: dict[tuple[str, str, str], dict[tuple[str, int], float]] = defaultdict(dict)
+        self.numbers: dict[tuple[str, str, str], dict[Repeat, float]] = defaultdict(dict)
         for run in plan.runs:
             for column in plan.columns:
                 if (value := plan.value(run, column)) is not None:
                     trial = run.trial
-                    self.numbers[trial.variant, column.name, trial.dataset][trial.dataset, trial.seed] = value
+                    repeat = Repeat(trial.dataset, trial.seed, trial.fold)
+                    self.numbers[trial.variant, column.name, trial.dataset][repeat] = value
         datasets = plan.study.datasets
-        self.groups = [(_ALL, datasets)] * (len(datasets) > 1) + [(name, [name]) for name in datasets]
+        self.groups = [(name, [name]) for name in datasets]
+        if len(datasets) > 1:
+            self.groups.insert(0, (_ALL, datasets))
 
     def cell(self, variant: str, column: Column, datasets: Sequence[str]) -> _Cell:
-        own, other = (
-            {key: value for name in datasets for key, value in self.numbers.get((each, column.name, name), {}).items()}
-            for each in (variant, self.baselines[variant] or "")
-        )
-        return _Cell(across_datasets(own, datasets), paired_difference(own, other))
+        own = self._numbers_of(variant, column, datasets)
+        other = self._numbers_of(self.baselines[variant] or "", column, datasets)
+        folds = self.plan.study.folds
+        difference = fold_difference(own, other, datasets, folds) if folds else paired_difference(own, other)
+        return _Cell(across_datasets(own, datasets), difference)
+
+    def _numbers_of(self, variant: str, column: Column, datasets: Sequence[str]) -> dict[Repeat, float]:
+        numbers: dict[Repeat, float] = {}
+        for name in datasets:
+            numbers.update(self.numbers.get((variant, column.name, name), {}))
+        return numbers
 
     def columns(self, datasets: Sequence[str]) -> list[Column]:
         """Without those that cannot have a value, such as a tIoU that one of the data sets is not scored at."""
@@ -56,10 +65,14 @@ def study_tables(plan: Plan) -> list[TextTable]:
 
 def write_tables(plan: Plan) -> None:
     tables = study_tables(plan)
-    write_text(plan.file("md"), "\n".join(table.markdown() for table in tables))
-    write_text(plan.file("tex"), "\n".join(table.latex() for table in tables))
-    write_text(plan.file("csv"), _statistics(_Values(plan)).csv())
-    write_text(plan.file("runs.csv"), _runs(plan).csv())
+    write_outputs(
+        {
+            plan.file("md"): "\n".join(table.markdown() for table in tables),
+            plan.file("tex"): "\n".join(table.latex() for table in tables),
+            plan.file("csv"): _statistics(_Values(plan)).csv(),
+            plan.file("runs.csv"): _runs(plan).csv(),
+        }
+    )
 
 
 def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) -> TextTable:
@@ -67,13 +80,15 @@ def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) 
     compared = list(dict.fromkeys(filter(None, baselines.values())))
     # With one column there is room to show each data set beside the mean of all.
     parts = datasets if len(datasets) > 1 and len(columns) == 1 else []
-    header = ["Variant", *["Baseline"] * (len(compared) > 1), *parts, *(column.heading for column in columns), "Seeds"]
+    names = ["Variant", "Baseline"] if len(compared) > 1 else ["Variant"]
+    counted, paired = ("Folds", "Paired folds") if values.plan.study.folds else ("Seeds", "Pairs")
+    header = [*names, *parts, *(column.heading for column in columns), counted]
     if compared:
-        header += [*(f"Δ {column.heading}" for column in columns if not column.minor), "Pairs"]
+        header += [*(f"Δ {column.heading}" for column in columns if not column.minor), paired]
     rows = []
     for variant, baseline in baselines.items():
         cells = [values.cell(variant, column, datasets) for column in columns]
-        row = [variant, *[baseline or ""] * (len(compared) > 1)]
+        row = [variant, baseline or ""] if len(compared) > 1 else [variant]
         row += [_spread(values.cell(variant, columns[0], [part]).value) for part in parts]
         row += [*(_spread(cell.value) for cell in cells), _counts(cell.value for cell in cells)]
         if baseline:
@@ -81,33 +96,62 @@ def _table(values: _Values, name: str, datasets: Sequence[str], *, first: bool) 
             row += [*map(_difference, differences), _counts(differences)]
         rows.append(row + [""] * (len(header) - len(row)))
     note = _note(values.plan, compared) if first else ""
-    return TextTable(f"{values.plan.study.title}: {name}", header, rows, note, 1 + (len(compared) > 1))
+    return TextTable(f"{values.plan.study.title}: {name}", header, rows, note, len(names))
 
 
 def _note(plan: Plan, compared: Sequence[str]) -> str:
     study = plan.study
-    parts = [study.note.strip(), "Mean ± standard deviation over seeds."]
-    if compared:
+    baseline = compared[0] if len(compared) == 1 else "the baseline"
+    parts = [study.note.strip()]
+    if study.folds:
+        kinds = " or ".join(dict.fromkeys("group" if group_by else "video" for group_by in study.groups.values()))
         parts.append(
-            f"Δ: the difference from {compared[0] if len(compared) == 1 else 'the baseline'}, paired by data set and "
-            "seed, with its 95% t interval where there are two pairs or more."
+            f"Mean ± standard deviation over {study.folds} folds of the training videos, divided by {kinds}. "
+            "Each fold is averaged over its seeds."
         )
-    if plan.trains:
-        subsets = ", ".join(dict.fromkeys(name for trial in study.trials for name in trial.cfg.val_split))
-        parts.append(f"Scores are of the last epoch, on the subset '{subsets}'.")
         if compared:
-            parts.append("A variant picked from this table is picked on that subset.")
-        results = list(filter(None, map(plan.results, plan.runs)))
-        if skipped := {video for each in results for video in each.protocol.get("skipped_videos", ())}:
-            parts.append(f"Videos skipped for lack of features: {len(skipped)}.")
-        if len(results) < len(plan.runs):
-            parts.append(f"Incomplete: {len(results)} of {len(plan.runs)} runs have finished.")
+            parts.append(
+                f"Δ: the difference from {baseline}, paired by data set, fold and seed, with an approximate 95% t "
+                "interval over folds, widened because they share training videos."
+            )
+    else:
+        parts.append("Mean ± standard deviation over seeds.")
+        if compared:
+            parts.append(
+                f"Δ: the difference from {baseline}, paired by data set and seed, with its 95% t interval where there "
+                "are two pairs or more."
+            )
+    if plan.trains:
+        parts += _notes_on_scores(plan, compared=bool(compared))
     if hardware := dict.fromkeys(each.hardware for each in plan.measurements.values()):
         parts.append(f"Measured on {'; '.join(hardware)}.")
     if study.overrides:
         changes = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in study.overrides.items())
         parts.append(f"Set for all runs: {changes}")
     return " ".join(filter(None, parts))
+
+
+def _notes_on_scores(plan: Plan, *, compared: bool) -> list[str]:
+    if plan.study.folds:
+        notes = ["Scores are of the last epoch, on the held-out fold. The validation videos are not used."]
+    else:
+        subsets = ", ".join(dict.fromkeys(name for trial in plan.study.trials for name in trial.cfg.val_split))
+        notes = [f"Scores are of the last epoch, on the subset '{subsets}'."]
+        if compared:
+            notes.append("A variant picked from this table is picked on that subset.")
+    results = list(filter(None, map(plan.results, plan.runs)))
+    if skipped := {video for each in results for video in each.protocol.get("skipped_videos", ())}:
+        notes.append(f"Videos skipped for lack of features: {len(skipped)}.")
+    if inflated := sum(bool(each.protocol.get("training_videos_scored")) for each in results):
+        notes.append(f"Runs that score too high, having been trained on videos that they are scored on: {inflated}.")
+    if len(results) < len(plan.runs):
+        notes.append(f"Incomplete: {len(results)} of {len(plan.runs)} runs have finished.")
+        if plan.runs_of_other_code:
+            notes.append(
+                f"Finished runs in this folder that are of other source code, and so do not count: "
+                f"{plan.runs_of_other_code}."
+            )
+    return notes
 
 
 def _spread(summary: Summary | None) -> str:
@@ -129,7 +173,7 @@ def _counts(summaries: Iterable[Summary | None]) -> str:
 
 
 def _statistics(values: _Values) -> TextTable:
-    header = ["dataset", "variant", "column", "seeds", "mean", "deviation"]
+    header = ["dataset", "variant", "column", "folds" if values.plan.study.folds else "seeds", "mean", "deviation"]
     header += ["baseline", "pairs", "difference", "low", "high"]
     rows = []
     for name, datasets in values.groups:
@@ -149,8 +193,10 @@ def _runs(plan: Plan) -> TextTable:
     for run in plan.runs:
         numbers = [_number(plan.value(run, column)) for column in plan.columns]
         folder = run.scoring.folder.relative_to(plan.out).as_posix() if plan.results(run) else ""
-        rows.append([run.trial.dataset, run.trial.variant, str(run.trial.seed), *numbers, folder])
-    return TextTable("", ["dataset", "variant", "seed", *(column.name for column in plan.columns), "folder"], rows)
+        repeat = [run.trial.seed, run.trial.fold] if plan.study.folds else [run.trial.seed]
+        rows.append([run.trial.dataset, run.trial.variant, *map(str, repeat), *numbers, folder])
+    repeats = ["seed", "fold"] if plan.study.folds else ["seed"]
+    return TextTable("", ["dataset", "variant", *repeats, *(column.name for column in plan.columns), "folder"], rows)
 
 
 def _number(value: float | None) -> str:

@@ -24,7 +24,7 @@ def test_flops_count_two_for_each_multiply_add(folder):
         cfg = load_config("toy.yaml", {"dataset.input_dim": width})
         predictor = Predictor(build_detector(cfg), cfg, dataset.classes)
         video = dataset.videos[0]
-        video.width, video.read = width, lambda start, stop: torch.zeros(stop - start, width).numpy()
+        video.width, video.read = width, lambda start, stop, *_: torch.zeros(stop - start, width).numpy()
         packing = predictor.detector.packing
         return count_flops(predictor, [video]), packing.footprint(video.length, packing.min_length)
 

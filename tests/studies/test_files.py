@@ -36,6 +36,38 @@ def test_baselines(write_study):
         study.with_baselines(["e"])
 
 
+def test_bare_names_stay_as_they_are_spelled(folder):
+    text = "datasets: {007: toy.yaml}\nvariants: {1e3: , off: , null: , 0.10: {baseline: 1e3}}\nbaseline: off"
+    (folder / "names.yaml").write_text(text)
+    study = load_study("names.yaml")
+    assert (study.datasets, study.baselines) == (["007"], {"1e3": "off", "off": None, "null": "off", "0.10": "1e3"})
+
+
+def test_a_grid_alone_names_its_points(write_study):
+    grid = {"opt.learning_rate": [0.1, 0.01], "train_cfg": {"bma": {"enabled": [False, True]}}}
+    study = load_study(write_study(grid=grid, baseline="learning_rate=0.01, bma.enabled=false"))
+    points = {trial.variant: (trial.cfg.opt.learning_rate, trial.cfg.train_cfg.bma.enabled) for trial in study.trials}
+    assert points == {
+        "learning_rate=0.1, bma.enabled=false": (0.1, False),
+        "learning_rate=0.1, bma.enabled=true": (0.1, True),
+        "learning_rate=0.01, bma.enabled=false": (0.01, False),
+        "learning_rate=0.01, bma.enabled=true": (0.01, True),
+    }
+    assert set(study.baselines.values()) == {None, "learning_rate=0.01, bma.enabled=false"}
+
+
+def test_a_variant_meets_its_baseline_at_the_same_point_of_the_studys_grid(write_study):
+    variants = {"plain": {}, "BMA": {"grid": {"train_cfg.bma.weight": [1, 2]}}}
+    assert load_study(write_study(variants=variants, grid={"opt.epochs": [3, 4]})).baselines == {
+        "plain, epochs=3": None,
+        "plain, epochs=4": "plain, epochs=3",
+        "BMA, bma.weight=1, epochs=3": "plain, epochs=3",
+        "BMA, bma.weight=2, epochs=3": "plain, epochs=3",
+        "BMA, bma.weight=1, epochs=4": "plain, epochs=4",
+        "BMA, bma.weight=2, epochs=4": "plain, epochs=4",
+    }
+
+
 def test_a_variants_config_gives_the_recipe_and_the_data_set_gives_the_data(write_study):
     found = configs(load_study(write_study(variants={"own": {}, "other": {"config": "anet_i3d"}})))
     own, other = found["toy", "own"], found["toy", "other"]
@@ -74,6 +106,20 @@ def test_data_selects_or_replaces_data_sets(write_study, folder):
         ({"seeds": [1, 1]}, "a seed is repeated"),
         ({"seeds": 3}, "seeds"),
         ({"seeds": list(range(10_001))}, "the limit is 10000"),
+        ({"grid": {f"opt.{key}": list(range(100)) for key in "abcde"}}, "the limit is 10000"),
+        ({"grid": {"opt.epochs": 3}}, "needs a list"),
+        ({"grid": {"opt.epochs": [3, 3]}}, "a value twice"),
+        ({"grid": {"opt.epoch": [3]}}, "Did you mean 'epochs'?"),
+        ({"grid": {"init_rand_seed": [3]}}, "Use seeds instead"),
+        ({"folds": 1}, "folds"),
+        ({"folds": 10_001}, "the limit is 10000"),
+        ({"folds": 5}, "Ask for fewer folds"),
+        ({"folds": 2, "variants": {"a": {}, "b": {"train_split": "validation"}}}, "cannot share folds"),
+        ({"folds": 2, "set": {"test_cfg.ext_score_file": "toy.yaml"}}, "Set it to null"),
+        ({"group_by": {"pattern": "."}}, "Add `folds"),
+        ({"folds": 2, "group_by": {"column": "person"}}, "a table and a column"),
+        ({"folds": 2, "group_by": {"pattern": "("}}, "no regular expression"),
+        ({"folds": 2, "group_by": {"pattern": "^zz"}}, "is not found in the id"),
         ({"config": None}, "it names no data"),
         ({"datasets": {"a": {"opt.epochs": 1}}}, "this needs a config"),
         ({"datasets": {"a": "toy.yaml", "b": "toy.yaml"}}, "would count twice"),

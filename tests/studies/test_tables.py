@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tadkit.studies import Plan, study_tables, write_tables
-from tadkit.studies.statistics import across_datasets, paired_difference
+from tadkit.studies.statistics import Repeat, across_datasets, fold_difference, paired_difference, t_critical
 from tadkit.studies.study_file import load_study
 
 
@@ -22,6 +22,23 @@ def test_the_interval_is_that_of_a_paired_t_test(count, seed):
     assert found.interval == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval(0.95)))
 
 
+def test_the_t_quantile_is_scipys():
+    for freedom in [*range(1, 60), 500, 9999]:
+        assert t_critical(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-9)
+
+
+def test_folds_give_the_corrected_interval_and_more_seeds_add_no_degrees_of_freedom():
+    first, second = np.random.default_rng(0).normal(50, 5, (2, 2, 3, 5))  # data sets, seeds, folds
+    values, baseline = (
+        {Repeat("ab"[data], seed, fold + 1): value for (data, seed, fold), value in np.ndenumerate(scores)}
+        for scores in (first, second)
+    )
+    by_fold = (first - second).mean(axis=(0, 1))
+    expected = stats.t.interval(0.95, 4, by_fold.mean(), stats.sem(by_fold) * np.sqrt(1 + 5 / 4))
+    assert fold_difference(values, baseline, ["a", "b"], 5).interval == pytest.approx(expected)
+    assert across_datasets(values, ["a", "b"]).deviation == pytest.approx(first.mean(axis=(0, 1)).std(ddof=1))
+
+
 def test_one_pair_claims_no_interval():
     found = paired_difference({1: 3.0, 2: 9.0}, {1: 1.0})
     assert (found.count, found.mean, found.interval) == (1, 2.0, None)
@@ -29,7 +46,7 @@ def test_one_pair_claims_no_interval():
 
 
 def test_a_seed_that_lacks_a_data_set_is_not_in_the_overall_mean():
-    found = across_datasets({("easy", 1): 90, ("hard", 1): 10, ("easy", 2): 92}, ["easy", "hard"])
+    found = across_datasets({Repeat("easy", 1): 90, Repeat("hard", 1): 10, Repeat("easy", 2): 92}, ["easy", "hard"])
     assert (found.count, found.mean, found.deviation) == (1, 50, None)
 
 

@@ -1,0 +1,92 @@
+"""Cross-validation: dividing a data set's training videos into folds."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..config import Config
+from ..datasets.features.store import FeatureStore
+from ..errors import TadkitError
+from ..formats.annotations import read_annotations, write_annotations
+from ..structures import Annotations
+from .groups import GroupBy, video_groups
+
+_TRAINING, _HELD_OUT, _UNUSED = "training", "held-out fold", "unused"
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A run trains and is scored on a copy of the annotations, in which the fold is a subset of its own."""
+
+    source: Config  # names the user's annotations, and their training subsets
+    held_out: tuple[str, ...]
+    path: Path  # of the copy
+
+    def config(self) -> Config:
+        dataset = self.source.dataset.model_copy(update={"json_file": str(self.path)})
+        return self.source.model_copy(update={"dataset": dataset, "train_split": [_TRAINING], "val_split": [_HELD_OUT]})
+
+    def write(self) -> None:
+        """The other videos stay in the file, unused, so that the classes are those of a run without folds."""
+        annotations = read_annotations(self.source.dataset.json_file)
+        subsets = dict.fromkeys(annotations.select(self.source.train_split).videos, _TRAINING)
+        subsets.update(dict.fromkeys(self.held_out, _HELD_OUT))
+        videos = {key: replace(video, subset=subsets.get(key, _UNUSED)) for key, video in annotations.videos.items()}
+        write_annotations(self.path, replace(annotations, videos=videos))
+
+
+def training_annotations(cfg: Config) -> Annotations:
+    """Of the training videos that have features. The others could only lower a fold's score."""
+    data = cfg.dataset
+    annotations = read_annotations(data.json_file).select(cfg.train_split)
+    store = FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+    return replace(
+        annotations, videos={key: each for key, each in annotations.videos.items() if not store.missing(key)}
+    )
+
+
+def divide(annotations: Annotations, count: int, group_by: GroupBy | None) -> list[tuple[str, ...]]:
+    """The videos of each of `count` folds. The same videos and labels always give the same folds."""
+    videos = sorted(annotations.videos)
+    groups = video_groups(group_by, videos) if group_by else {video: video for video in videos}
+    members: dict[str, list[str]] = defaultdict(list)
+    for video, group in groups.items():
+        members[group].append(video)
+
+    sizes = {}
+    for group, keys in members.items():
+        labels = np.concatenate([annotations.videos[key].segments.labels for key in keys])
+        sizes[group] = np.append(np.bincount(labels, minlength=len(annotations.classes)), len(keys))
+    if (labelled := sum(size[:-1].any() for size in sizes.values())) < count:
+        raise TadkitError(
+            f"folds is {count}, but the training {'groups' if group_by else 'videos'} that have features and a "
+            f"labelled action are only {labelled}. Ask for fewer folds."
+        )
+    return [tuple(sorted(key for group in fold for key in members[group])) for fold in _balanced(sizes, count)]
+
+
+def _balanced(sizes: Mapping[str, np.ndarray], count: int) -> list[list[str]]:
+    """The groups of each fold. `sizes` has a group's instances of each class, and lastly its videos.
+
+    Each group in turn joins the fold that so far has least of what the group brings. Amounts are shares of their
+    total, so that a rare class weighs as much as a common one.
+    """
+    totals = np.maximum(sum(sizes.values()), 1)
+    shares = {group: size / totals for group, size in sizes.items()}
+    # Groups that hold much of some class are the hardest to place, so they go first. A hash breaks ties, because
+    # the order of the names is often that of recording.
+    shuffled = sorted(shares, key=lambda group: hashlib.sha256(group.encode()).digest())
+    ordered = sorted(shuffled, key=lambda group: shares[group][:-1].max(), reverse=True)
+
+    folds: list[list[str]] = [[] for _ in range(count)]
+    held = np.zeros((count, len(totals)))
+    for number, group in enumerate(ordered):
+        # The first groups have instances, and each opens a fold. So every fold can be scored.
+        chosen = number if number < count else int(np.argmin((held * shares[group]).sum(axis=1).round(12)))
+        folds[chosen].append(group)
+        held[chosen] += shares[group]
+    return folds
