@@ -21,6 +21,7 @@ class VideoRecord(BaseModel):
     size: int = 0
     mtime_ns: int = 0
     sha256: str = ""
+    features_sha256: str = ""  # of the .npy file as it was written
 
 
 class Manifest(BaseModel):

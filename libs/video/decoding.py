@@ -11,6 +11,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from .completeness import lacks_its_end, stated_seconds
 from .sources import BadVideo
 
 # Only containers that hold their own pictures. Playlists and scripts (HLS, DASH, concat) name other files and URLs.
@@ -97,7 +98,9 @@ class Sampler:
         films = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not films:
             raise BadVideo(f"{self.path}: the file has no video track. Is it the right file?")
-        stream = films[0]
+        stream = next((film for film in films if film.disposition & av.stream.Disposition.default), films[0])
+        if lacks_its_end(self.path, container):
+            raise BadVideo(f"{self.path}: the file is cut off. {CONVERT}")
         if stream.codec_context is None:
             raise BadVideo(f"{self.path}: its codec is not supported. Export it again as H.264.")
         if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
@@ -111,8 +114,7 @@ class Sampler:
                 reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 yield from stream.decode(packet)
-        # A file that was cut off between two packets decodes without an error.
-        stated = (container.duration or 0) / av.time_base
+        stated = stated_seconds(container, stream)
         if reached < stated - max(1.0, 0.01 * stated):
             raise BadVideo(f"{self.path}: the file is cut off at {reached:.1f} s of {stated:.1f} s. {CONVERT}")
 

@@ -1,6 +1,5 @@
 """Filling a folder with the features of many videos, so that the work can stop and resume."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Iterable, Iterator
@@ -14,11 +13,12 @@ from tqdm import tqdm
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from ..files import atomic_path, locked
+from ..files import locked
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from ..prefetch import open_ahead
 from ..structures import TimeGrid
 from .extractor import Extractor
+from .feature_files import is_as_recorded, save_features, sha256
 from .presets import DEFAULT_MODEL, PRESETS, describe
 from .sources import BadVideo, find_videos
 
@@ -80,9 +80,11 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
             for number, (path, reading) in enumerate(zip(paths, readings, strict=True), 1):
                 bar.set_description(f"{number}/{len(paths)} {path.name}", refresh=False)
                 with _noting_failure(path, result):
-                    source: dict[str, Any] = _identify(path) | {"sha256": _hash(path)}
-                    rows = _save(out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, extractor.grid))
-                    record = VideoRecord(duration=round(reading.sampler.duration, 6), rows=rows, **source)
+                    source: dict[str, Any] = _identify(path) | {"sha256": sha256(path)}
+                    features, blocks = out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, extractor.grid)
+                    rows = save_features(features, blocks, manifest.videos.get(path.stem))
+                    duration = round(reading.sampler.duration, 6)
+                    record = VideoRecord(duration=duration, rows=rows, features_sha256=sha256(features), **source)
                     result.videos[path.stem] = manifest.videos[path.stem] = record
                 if (start := time.monotonic()) >= next_save:
                     manifest.save(out)
@@ -95,20 +97,6 @@ def _counted(blocks: Iterator[np.ndarray], bar: tqdm, grid: TimeGrid) -> Iterato
     for block in blocks:
         bar.update(len(block) * grid.step_seconds)
         yield block
-
-
-def _save(path: Path, blocks: Iterator[np.ndarray]) -> int:
-    """Stream blocks of rows into a .npy file. NumPy pads its header so that the row count can grow in place."""
-    rows = 0
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        for block in blocks:
-            rows += len(block)
-            file.seek(0)
-            header = {"descr": block.dtype.str, "fortran_order": False, "shape": (rows, block.shape[1])}
-            np.lib.format.write_array_header_1_0(file, header)
-            file.seek(0, 2)
-            file.write(block.tobytes())
-    return rows
 
 
 def _existing_manifest(out: Path, settings: ExtractorConfig) -> Manifest | None:
@@ -127,15 +115,19 @@ def _existing_manifest(out: Path, settings: ExtractorConfig) -> Manifest | None:
 
 
 def _finished(path: Path, out: Path, manifest: Manifest) -> VideoRecord | None:
-    """The video's record, if the folder has whole features of this very content."""
+    """The video's record, if the folder has whole features of this very content. Another video's id is refused."""
     record, features = manifest.videos.get(path.stem), out / f"{path.stem}.npy"
-    if record is None or not features.is_file() or features.stat().st_size <= 4 * record.rows * manifest.width:
+    if record is None or not features.is_file():
         return None
     moved = record.model_copy(update=_identify(path))
-    if moved == record or (moved.size == record.size and _hash(path) == record.sha256):
-        return moved
-    if moved.source != record.source and Path(record.source).is_file():
-        raise BadVideo(f"{path}: in {out}, the id '{path.stem}' belongs to {record.source}. Rename one of them.")
+    if moved == record or (moved.size == record.size and sha256(path) == record.sha256):
+        is_whole = features.stat().st_size > 4 * record.rows * manifest.width
+        return moved if is_whole else None
+    if moved.source != record.source and is_as_recorded(features, record):
+        raise BadVideo(
+            f"{path}: in {out}, the id '{path.stem}' belongs to another video, which was at {record.source}. "
+            f"Rename this one or, if it is to take the other's place, delete {features}."
+        )
     return None
 
 
@@ -148,17 +140,16 @@ def _identify(path: Path) -> dict[str, Any]:
     return {"source": source, "size": status.st_size, "mtime_ns": status.st_mtime_ns}
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 @contextmanager
 def _noting_failure(path: Path, result: Extraction) -> Iterator[None]:
     """Faults of the output folder are not caught here: `atomic_path` has made plain TadkitErrors of them."""
     try:
         yield
-    except (BadVideo, OSError) as error:
-        unreadable = isinstance(error, OSError) and f"{path}: cannot be read ({error.strerror}). Check the file."
-        result.failures[path.stem] = unreadable or str(error)
-        log.warning("%s", result.failures[path.stem])
+    except BadVideo as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{path}: cannot be read ({error.strerror}). Check the file."
+    else:
+        return
+    result.failures[path.stem] = message
+    log.warning("%s", message)

@@ -18,7 +18,7 @@ def find_videos(paths: Iterable[str | Path]) -> list[Path]:
     for path in map(Path, paths):
         if not path.exists():
             raise TadkitError(f"{path}: there is no such file or folder. Check the path.")
-        videos = sorted(_search(path, set())) if path.is_dir() else [path]
+        videos = sorted(filter(_is_video, _search(path, set()))) if path.is_dir() else [path]
         if not videos:
             raise TadkitError(
                 f"{path}: the folder has no videos. Their names must end in .mp4, .mov, .avi or the like."
@@ -31,6 +31,15 @@ def find_videos(paths: Iterable[str | Path]) -> list[Path]:
     return list(by_id.values())
 
 
+def files_beside_videos(folder: Path) -> list[Path]:
+    """The files in and below the folder that `find_videos` leaves out, hidden ones aside."""
+    return [file for file in _search(folder, set()) if not _is_video(file)]
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """Follows links, but enters each folder once. Hidden names are left out: macOS puts `._a.mp4` beside `a.mp4`."""
     if folder.resolve() in visited:
@@ -41,5 +50,5 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for name, is_folder in entries:
         if is_folder:
             yield from _search(folder / name, visited)
-        elif Path(name).suffix.lower() in VIDEO_SUFFIXES:
+        else:
             yield folder / name

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import av
 import numpy as np
 import pytest
@@ -49,12 +51,47 @@ def test_phone_videos_come_out_upright(tmp_path, rotation, mirror):
     assert np.abs(upright.astype(int) - turned).mean() < 4
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_a_cut_off_file_is_refused(tmp_path, suffix):
-    path = render_video(tmp_path / f"a{suffix}", 20, [(0, 20, "right")], flags={"movflags": "faststart"})
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(BadVideo, match=r"cut off|decoding failed"):
-        samples(path)
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [
+        *((".mp4", "libx264"), (".mkv", "libx264"), (".avi", "libx264"), (".avi", "mpeg4"), (".webm", "libvpx")),
+        *((".flv", "flv"), (".wmv", "wmv2"), (".mxf", "mpeg2video"), (".ogv", "libvpx")),
+    ],
+)
+def test_a_cut_off_file_is_refused(tmp_path, suffix, codec):
+    flags = {"movflags": "faststart"} if suffix == ".mp4" else {}
+    path = render_video(tmp_path / f"a{suffix}", 20, [(0, 20, "right")], fps=25, codec=codec, flags=flags)
+    assert samples(path, fps=1)[1] == pytest.approx(20, abs=0.1)
+    whole = path.read_bytes()
+    for share in (0.5, 0.6):  # the last quarter of so small an AVI is only its index
+        path.write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(BadVideo, match=r"cut off|decoding failed"):
+            samples(path, fps=1)
+
+
+def write_tracks(target, container, shades, default):
+    with av.open(target, "w", format=container) as output:
+        streams = [output.add_stream("mpeg4", rate=10, width=32, height=32) for _ in shades]
+        streams[default].disposition = av.stream.Disposition.default
+        for _ in range(20):
+            for stream, shade in zip(streams, shades, strict=True):
+                output.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), shade, np.uint8))))
+        for stream in streams:
+            output.mux(stream.encode())
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska"])
+@pytest.mark.parametrize("default", [0, 1])
+def test_the_default_track_is_read(tmp_path, container, default):
+    write_tracks(str(tmp_path / "a"), container, (40, 200), default)
+    assert samples(tmp_path / "a")[0].mean() == pytest.approx((40, 200)[default], abs=5)
+
+
+@pytest.mark.parametrize("container", ["avi", "asf"])
+def test_a_file_that_was_written_to_a_pipe_states_no_length_and_is_whole(tmp_path, container):
+    with (tmp_path / "a").open("wb") as file:
+        write_tracks(SimpleNamespace(write=file.write), container, (40,), 0)
+    assert samples(tmp_path / "a")[1] == pytest.approx(2, abs=0.11)
 
 
 def test_a_jump_of_the_clock_is_refused(tmp_path):

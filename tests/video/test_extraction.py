@@ -121,14 +121,56 @@ def test_only_new_and_changed_videos_are_extracted(tmp_path, tiny):
         render_video(tmp_path / "old" / f"{name}.mp4", 1)
     extract_videos([tmp_path / "old"], out, settings)
     shutil.move(tmp_path / "old", tmp_path / "new")
+    assert extract_videos([tmp_path / "new"], out, settings).skipped == ["a", "b", "c"]
+    earlier = (out / "b.npy").read_bytes()
     render_video(tmp_path / "new" / "b.mp4", 2)
     (out / "c.npy").unlink()
     result = extract_videos([tmp_path / "new"], out, settings)
     assert result.skipped == ["a"] and [len(np.load(out / f"{name}.npy")) for name in "abc"] == [3, 7, 3]
+    assert [path.read_bytes() for path in (out / "replaced").iterdir()] == [earlier]
     namesake = render_video(tmp_path / "other" / "a.mp4", 2)
     assert "belongs to" in extract_videos([namesake], out, settings).failures["a"]
     with pytest.raises(TadkitError, match="both have the id"):
         find_videos([tmp_path / "new", namesake])
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+def test_a_namesake_does_not_replace_the_features_of_a_video_that_has_moved(tmp_path, tiny, as_released):
+    settings, out = resolve_settings(tiny), tmp_path / "out"
+    first, second = (render_video(tmp_path / f"card{n}/GOPR0001.MP4", n) for n in (1, 2))
+    extract_videos([first], out, settings)
+    if as_released:
+        manifest = json.loads((out / "features.json").read_text())
+        del manifest["videos"]["GOPR0001"]["features_sha256"]
+        (out / "features.json").write_text(json.dumps(manifest))
+    before = (out / "GOPR0001.npy").read_bytes()
+    shutil.move(first.parent, tmp_path / "archive")
+    assert "belongs to another video" in extract_videos([second], out, settings).failures["GOPR0001"]
+    assert (out / "GOPR0001.npy").read_bytes() == before
+    assert extract_videos([tmp_path / "archive"], out, settings).skipped == ["GOPR0001"]
+    (out / "GOPR0001.npy").unlink()
+    assert extract_videos([second], out, settings).videos["GOPR0001"].rows == 7
+
+
+def test_files_that_a_user_made_or_edited_stay_and_those_of_a_killed_run_are_taken_over(tmp_path, tiny):
+    settings, clips, out = resolve_settings(tiny), tmp_path / "clips", tmp_path / "out"
+    for name in ("edited", "halved"):
+        render_video(clips / f"{name}.mp4", 1)
+    extract_videos([clips], out, settings)
+    manifest = (out / "features.json").read_bytes()
+    extract_videos([render_video(clips / "unlisted.mp4", 1)], out, settings)
+    (out / "features.json").write_bytes(manifest)  # as after a kill
+
+    np.save(out / "edited.npy", np.load(out / "edited.npy") + 1)
+    np.save(out / "halved.npy", np.load(out / "halved.npy").astype(np.float16))
+    np.save(out / "foreign.npy", np.load(out / "unlisted.npy") * 2)
+    render_video(clips / "edited.mp4", 2)
+    render_video(clips / "foreign.mp4", 1)
+    before = {path: path.read_bytes() for path in out.glob("*.npy")}
+    result = extract_videos([clips], out, settings)
+    assert sorted(result.failures) == ["edited", "foreign", "halved"] and list(result.videos) == ["unlisted"]
+    assert all("is not replaced" in message for message in result.failures.values())
+    assert {path: path.read_bytes() for path in out.glob("*.npy")} == before
 
 
 def test_foreign_folders_are_refused(tmp_path):
@@ -136,7 +178,7 @@ def test_foreign_folders_are_refused(tmp_path):
     with pytest.raises(TadkitError, match="unknown settings"):
         extract_videos([render_video(tmp_path / "a.mp4", 1)], tmp_path, resolve_settings())
     (tmp_path / "features.json").write_text('{"format_version": 2}')
-    with pytest.raises(TadkitError, match="newer"):
+    with pytest.raises(TadkitError, match="Upgrade tadkit"):
         read_manifest(tmp_path)
 
 
