@@ -1,6 +1,7 @@
 """When two names mean the same video or class."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 VIDEO_SUFFIXES = frozenset(
@@ -35,3 +36,15 @@ def respellings(typed: Iterable[str], actual: Iterable[str], key: Callable[[str]
     for name in exact:
         by_key[key(name)] = "" if key(name) in by_key else name
     return {name: match for name in typed if name not in exact and (match := by_key.get(key(name)))}
+
+
+def usual_spellings(names: Iterable[str], preferred: Iterable[str] = ()) -> dict[str, str]:
+    """For each name, the one that stands for all that `fold` alike: a preferred one, or else the most frequent.
+
+    Preferred names stand for themselves, even if two of them fold alike.
+    """
+    spellings = {name: name for name in preferred}
+    usual = {fold(name): name for name in reversed(spellings)}
+    for name, _ in Counter(names).most_common():
+        spellings.setdefault(name, usual.setdefault(fold(name), name))
+    return spellings

@@ -140,19 +140,25 @@ def find_table(path: Path, text: str, required: Columns, optional: Columns | Non
 
 def no_header(path: Path, text: str, required: Columns) -> TadkitError:
     """The error for a file in which `find_table` found nothing. It names what the nearest row lacks."""
-
-    def lacking(row: list[str]) -> list[str]:
-        keys = [_key(cell) for cell in row[:MAX_COLUMNS]]
-        return [name for name, aliases in required.items() if _find(keys, name, aliases) is None]
-
-    rows = [row for separator in SEPARATORS for _, row in _top(split_rows(path, text, separator))]
-    nearest = min(rows, key=lambda row: len(lacking(row)), default=[])
-    if len(lacking(nearest)) == len(required):
+    rows = [row for separator in SEPARATORS for row in top_rows(path, text, separator)]
+    nearest = min(rows, key=lambda row: len(lacking_columns(row, required)), default=[])
+    lacking = lacking_columns(nearest, required)
+    if len(lacking) == len(required):
         return TadkitError(f"{path}: found no header. Start the file with the row {','.join(required)}.")
     return TadkitError(
         f"{path}: the header ({first_few([cell[:30] for cell in nearest], 10)}) lacks the column "
-        f"'{lacking(nearest)[0]}'. It needs {', '.join(required)}."
+        f"'{lacking[0]}'. It needs {', '.join(required)}."
     )
+
+
+def lacking_columns(header: list[str], required: Columns) -> list[str]:
+    keys = [_key(cell) for cell in header[:MAX_COLUMNS]]
+    return [name for name, aliases in required.items() if _find(keys, name, aliases) is None]
+
+
+def top_rows(path: Path, text: str, separator: str) -> list[list[str]]:
+    """The first rows, among which a header is looked for."""
+    return [row for _, row in _top(split_rows(path, text, separator))]
 
 
 def split_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

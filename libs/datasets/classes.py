@@ -1,12 +1,14 @@
 """Which class each of the model's outputs stands for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..config.dataset import DatasetConfig
 from ..errors import TadkitError, first_few, suggest
-from ..formats.annotations.collector import unused_name
+from ..formats.annotations.collector import RespeltAnnotations, unused_name
+from ..names import fold, respellings
 from ..structures import Annotations
 
 AGNOSTIC = ("action",)
@@ -22,10 +24,32 @@ def used_classes(annotations: Annotations) -> tuple[str, ...]:
     return tuple(name for name, count in zip(annotations.classes, class_counts(annotations), strict=True) if count)
 
 
+def spelt_like(annotations: Annotations, names: Sequence[str]) -> Annotations:
+    """With the spelling that `names` have for a class, if they have one."""
+    changes = respellings(annotations.classes, names)
+    classes = tuple(changes.get(name, name) for name in annotations.classes)
+    if len(set(classes)) < len(classes):  # their ids tell two spellings apart
+        return annotations
+    return Annotations(annotations.videos, classes, annotations.path)
+
+
+def as_configured(annotations: Annotations, settings: DatasetConfig) -> Annotations:
+    """With the config's spellings. `Run` and `run` are two classes only for a config that names or counts both."""
+    if isinstance(annotations, RespeltAnnotations):
+        if settings.classes:
+            tells_apart = len(set(map(fold, settings.classes))) < len(settings.classes)
+        else:
+            tells_apart = settings.num_classes >= len(used_classes(annotations.as_written))
+        if tells_apart:
+            annotations = annotations.as_written
+    return spelt_like(annotations, settings.classes) if settings.classes else annotations
+
+
 def output_classes(annotations: Annotations, settings: DatasetConfig) -> tuple[str, ...]:
     """`num_classes` names. Ids that fit keep their place, as ActionFormer's checkpoints need; others close ranks."""
     if settings.classes:
         return tuple(settings.classes)
+    annotations = as_configured(annotations, settings)
     used, count = used_classes(annotations), settings.num_classes
     if count == 1:
         return used if len(used) == 1 else AGNOSTIC

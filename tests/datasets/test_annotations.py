@@ -36,7 +36,7 @@ def test_every_layout_gives_the_same_table(tmp_path, layout):
 
 def test_facts_about_videos(tmp_path):
     def cat(layout):
-        video = read_annotations(write_sample(tmp_path, layout)).videos["cat"]
+        video = read_annotations(write_sample(tmp_path / layout, layout)).videos["cat"]
         return video.subset, video.duration, video.fps
 
     assert cat("activitynet") == ("training", 70, None)

@@ -247,3 +247,13 @@ def test_earlier_detections_are_replaced(model, folder, name):
 def test_an_unknown_kind_of_file_is_not_called_a_video(model, folder, cli):
     (folder / "feats.pkl").touch()
     assert "feats.pkl: unknown kind of feature file. Use one of .npy" in cli("predict", "run", "feats.pkl")[2]
+
+
+def test_what_a_folder_holds_besides_is_named(model, folder, cli):
+    (folder / "new/day2").mkdir(parents=True)
+    np.save("new/b.npy", FEATURES)
+    np.savetxt("new/c.csv", FEATURES, delimiter=",")
+    for name in ("d.pkl", ".DS_Store"):
+        (folder / "new" / name).touch()
+    status, _, errors = cli("predict", "run", "new")
+    assert status == 0 and "in 1 video" in errors and "skipped c.csv, d.pkl, day2." in errors

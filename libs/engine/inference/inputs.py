@@ -1,5 +1,6 @@
 """Which videos the paths that a user names stand for: video files, feature files, their parts, and folders."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,9 +11,12 @@ from ...config.dataset import DatasetConfig, as_list
 from ...datasets.features.arrays import FEATURE_SUFFIXES, HDF5_SUFFIXES, open_array, open_hdf5
 from ...datasets.features.naming import COMPANIONS, STREAMS
 from ...datasets.features.store import check_id
-from ...errors import TadkitError
+from ...errors import TadkitError, first_few
 from ...names import VIDEO_SUFFIXES
 from ...video import MANIFEST, find_videos
+from ...video.sources import files_beside_videos
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,24 +59,45 @@ def find_inputs(paths: Iterable[str | Path], data: DatasetConfig) -> tuple[list[
 
 
 def _files(path: Path, data: DatasetConfig) -> list[Path]:
-    """A folder stands for its videos or for its feature files, whichever the model can use."""
+    """A folder stands for its videos or for its feature files, whichever the model can use. The rest is named."""
     if not path.exists():
         raise TadkitError(f"{path}: there is no such file or folder. Check the path.")
     if not path.is_dir():
-        return [path] * (not _is_companion(path))
+        return [] if _is_companion(path) else [path]
     try:
-        files = sorted(file for file in path.iterdir() if file.name[0] != "." and not _is_companion(file))
+        entries = sorted(file for file in path.iterdir() if file.name[0] != "." and not _is_companion(file))
     except OSError as error:
         raise TadkitError(f"{path}: cannot be read ({error.strerror}). Check the folder.") from None
-    videos = any(file.suffix.lower() in VIDEO_SUFFIXES for file in files)
-    files = [file for file in files if file.suffix.lower() in FEATURE_SUFFIXES]
-    # A CSV file beside other features or videos holds labels or earlier results.
-    arrays = [file for file in files if file.suffix.lower() != ".csv"] or files * (not videos and not data.extractor)
-    if arrays and not (videos and data.extractor):
-        return [file for file in arrays if file.stem.endswith(tuple(_marks(data)))] or arrays
-    if not (videos or data.extractor):
+    files = _feature_files(entries, data)
+    if files:
+        kind, skipped = "feature files", sorted(set(entries) - set(files))
+    elif data.extractor or _has_videos(entries):
+        files = find_videos([path])
+        kind, skipped = "videos", files_beside_videos(path)
+    else:
         raise TadkitError(f"{path}: the folder has no feature files ({', '.join(FEATURE_SUFFIXES)}). Check the path.")
-    return find_videos([path])
+    if skipped:
+        # Those that could have been read come first, since only a few are named.
+        skipped.sort(key=lambda file: file.suffix.lower() not in (*FEATURE_SUFFIXES, *VIDEO_SUFFIXES))
+        names = first_few([str(file.relative_to(path)) for file in skipped], 20)
+        _log.warning(f"{path}: took its {kind}, and skipped {names}. To use one of these, give its own path.")
+    return files
+
+
+def _feature_files(entries: list[Path], data: DatasetConfig) -> list[Path]:
+    """Those of a folder that the model can use. There are none if the folder stands for its videos."""
+    if data.extractor and _has_videos(entries):
+        return []
+    files = [file for file in entries if file.suffix.lower() in FEATURE_SUFFIXES]
+    # A CSV file beside other features or videos holds labels or earlier results.
+    arrays = [file for file in files if file.suffix.lower() != ".csv"]
+    if not (arrays or data.extractor or _has_videos(entries)):
+        arrays = files
+    return [file for file in arrays if file.stem.endswith(tuple(_marks(data)))] or arrays
+
+
+def _has_videos(entries: list[Path]) -> bool:
+    return any(file.suffix.lower() in VIDEO_SUFFIXES for file in entries)
 
 
 def _is_companion(path: Path) -> bool:

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +14,9 @@ from unicodedata import normalize
 import numpy as np
 
 from ...errors import TadkitError, first_few
-from ...names import respellings, split_video_name
+from ...names import fold, respellings, split_video_name, usual_spellings
 from ...structures import Annotations, Segments, Video
+from .repeats import Mark, repeated_files
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,13 @@ class ReadOptions:
     label_fps: float | None = None  # the rate at which Label Studio counted frames
 
 
+@dataclass(frozen=True)
+class RespeltAnnotations(Annotations):
+    """Annotations in which several spellings of a label became one class."""
+
+    as_written: Annotations  # with a class for each spelling, for a config or a checkpoint that tells them apart
+
+
 def unused_name(label_id: int) -> str:
     """The placeholder for a class id that the annotations leave out."""
     return f"(unused {label_id})"
@@ -42,8 +50,7 @@ def unused_name(label_id: int) -> str:
 @dataclass
 class _Entry:
     facts: dict[str, Any] = field(default_factory=dict)
-    bounds: list[tuple[float, float]] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
 
 
 class Collector:
@@ -51,18 +58,20 @@ class Collector:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options = path, options
+        self.files: list[Path] = []  # the last is the one that is being read
+        self.folders: dict[str, str] = {}  # video -> the folder that was written before its name
         self.label_ids: dict[str, int] = {}
         self.order: list[str] = []  # class names that a file lists, used or not
         self.groups: dict[str, set[str]] = {}  # video -> its values in the group column
         self.left_out: Counter[str] = Counter()  # what was not read -> how many
         self._entries: dict[str, _Entry] = {}
-        self._folders: dict[str, str] = {}
+        self._first_ids: dict[str, tuple[int, Path]] = {}  # folded label -> its first id, and the file with that
 
     def video_id(self, file: str) -> str:
         """The id for a video's file name or path: without the folder and the extension."""
         folder, video = split_video_name(file)
-        if folder and self._folders.setdefault(video, folder) != folder:
-            raise ValueError(f"two videos are called '{video}', in {self._folders[video]} and in {folder}")
+        if folder and self.folders.setdefault(video, folder) != folder:
+            raise ValueError(f"two videos are called '{video}', in {self.folders[video]} and in {folder}")
         return video
 
     def video(self, video: str, subset: str = "", duration: float | None = None, fps: float | None = None) -> None:
@@ -88,15 +97,22 @@ class Collector:
         if not label:
             raise ValueError("a segment has no label")
         if label_id is not None:
-            if not 0 <= label_id < MAX_CLASSES:
-                raise ValueError(f"label_id {label_id} must be from 0 to {MAX_CLASSES - 1}")
-            if self.label_ids.setdefault(label, label_id) != label_id:
-                raise ValueError(f"the label '{label}' has both the ids {self.label_ids[label]} and {label_id}")
-        entry = self._entries[video]
-        if len(entry.labels) >= MAX_SEGMENTS:
+            self._number(label, label_id)
+        marks = self._entries[video].marks
+        if len(marks) >= MAX_SEGMENTS:
             raise ValueError(f"'{video}' is over the limit of {MAX_SEGMENTS} segments in one video")
-        entry.bounds.append((start, end))
-        entry.labels.append(label)
+        marks.append(Mark(start, end, label, len(self.files) - 1))
+
+    def _number(self, label: str, label_id: int) -> None:
+        """Two spellings with two ids are two classes if one file says so, and a contradiction between files."""
+        if not 0 <= label_id < MAX_CLASSES:
+            raise ValueError(f"label_id {label_id} must be from 0 to {MAX_CLASSES - 1}")
+        if label not in self.label_ids:
+            first_id, file = self._first_ids.setdefault(fold(label), (label_id, self.files[-1]))
+            if first_id != label_id and file != self.files[-1]:
+                raise ValueError(f"the label '{label}' has the id {label_id}, but the id {first_id} in {file.name}")
+        if self.label_ids.setdefault(label, label_id) != label_id:
+            raise ValueError(f"the label '{label}' has both the ids {self.label_ids[label]} and {label_id}")
 
     @property
     def ids(self) -> list[str]:
@@ -108,35 +124,68 @@ class Collector:
             entry = self._entries.pop(video)
             with errors_at(self.path):
                 self.video(name, **entry.facts)
-            self._entries[name].bounds += entry.bounds
-            self._entries[name].labels += entry.labels
+            self._entries[name].marks += entry.marks
             self.groups.setdefault(name, set()).update(self.groups.pop(video, ()))
+            if video in self.folders:
+                self.folders.setdefault(name, self.folders.pop(video))
 
     def finish(self) -> Annotations:
-        """Classes are placed by their label_id, then by `order`, then alphabetically."""
-        labels_used = sorted({label for entry in self._entries.values() for label in entry.labels})
+        """Labels that differ only in letter case or spacing are one class, unless ids or `order` tell them apart."""
+        self._drop_repeats()
+        labels = [mark.label for entry in self._entries.values() for mark in entry.marks]
         subsets = {entry.facts.get("subset", "") for entry in self._entries.values()}
         for what, count in (+self.left_out).items():
             log.info(f"{self.path}: left out {what}: {count}.")
         if not self._entries:
             raise TadkitError(f"{self.path}: the file lists no video. Is it the right file?")
-        if re.search("[\ud800-\udfff]", "".join([*self._entries, *self.order, *labels_used, *subsets])):
+        if re.search("[\ud800-\udfff]", "".join([*self._entries, *self.order, *set(labels), *subsets])):
             raise TadkitError(f"{self.path}: a name holds a broken Unicode escape. Export the file again.")
-        by_id = {label_id: name for name, label_id in reversed(self.label_ids.items())}
-        if merged := [f"'{name}' (as '{by_id[n]}')" for name, n in self.label_ids.items() if by_id[n] != name]:
+        by_id = self._names_by_id()
+        merged = [f"'{name}' (as '{by_id[n]}')" for name, n in self.label_ids.items() if fold(by_id[n]) != fold(name)]
+        if merged:
             log.warning(f"{self.path}: labels that share a label_id count as one class: {first_few(merged)}.")
+
+        as_written = self._annotations({label: label for label in set(labels)})
+        spellings = usual_spellings(labels, preferred=[*self.label_ids, *self.order])
+        changed = [f"'{label}' as '{name}'" for label, name in spellings.items() if label != name]
+        if not changed:
+            return as_written
+        log.info(f"{self.path}: read the label {first_few(changed)}.")
+        respelt = self._annotations(spellings)
+        return RespeltAnnotations(respelt.videos, respelt.classes, self.path, as_written)
+
+    def _drop_repeats(self) -> None:
+        if len(self.files) < 2:
+            return
+        marks = {video: entry.marks for video, entry in self._entries.items()}
+        for (video, file), earlier in repeated_files(marks, self.files).items():
+            entry = self._entries[video]
+            kept = [mark for mark in entry.marks if mark.file != file]
+            what = f"segments of {self.files[file].name} that repeat those of {self.files[earlier].name}"
+            self.left_out[what] += len(entry.marks) - len(kept)
+            entry.marks = kept
+
+    def _names_by_id(self) -> dict[int, str]:
+        """The first label that had each id."""
+        return {label_id: name for name, label_id in reversed(self.label_ids.items())}
+
+    def _annotations(self, spellings: Mapping[str, str]) -> Annotations:
+        """Classes are placed by their label_id, then by `order`, then alphabetically."""
+        by_id = self._names_by_id()
         classes = [by_id.get(n, unused_name(n)) for n in range(max(by_id, default=-1) + 1)]
         index = dict(self.label_ids)
-        for name in (*self.order, *labels_used):
-            if index.setdefault(name, len(classes)) == len(classes):
+        for name in (*self.order, *sorted(set(spellings.values()))):
+            if name not in index:
+                index[name] = len(classes)
                 classes.append(name)
         if len(classes) > MAX_CLASSES:
             raise TadkitError(f"{self.path}: over the limit of {MAX_CLASSES} classes. Are the labels free text?")
         videos = {}
         for key, entry in self._entries.items():
-            facts, labels = entry.facts, np.array([index[name] for name in entry.labels], np.int64)
-            segments = Segments(np.array(entry.bounds, np.float64).reshape(-1, 2), labels)
-            videos[key] = Video(key, facts.get("subset", ""), segments, facts.get("duration"), facts.get("fps"))
+            bounds = np.array([(mark.start, mark.end) for mark in entry.marks], np.float64).reshape(-1, 2)
+            labels = np.array([index[spellings[mark.label]] for mark in entry.marks], np.int64)
+            subset, duration, fps = (entry.facts.get(name) for name in ("subset", "duration", "fps"))
+            videos[key] = Video(key, subset or "", Segments(bounds, labels), duration, fps)
         return Annotations(videos, tuple(classes), self.path)
 
 

@@ -9,8 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import TadkitError, first_few
-from ...names import fold, tidy
-from ...tables import SEGMENT_COLUMNS, Columns, Spreadsheet, find_table, no_header
+from ...names import tidy, usual_spellings
+from ...tables import (
+    SEGMENT_COLUMNS,
+    SEPARATORS,
+    Columns,
+    Spreadsheet,
+    find_table,
+    lacking_columns,
+    no_header,
+    top_rows,
+)
+from ..text_tables import unguard
 from .collector import Collector, as_number, errors_at, split_name
 
 log = logging.getLogger(__name__)
@@ -45,12 +55,22 @@ def read_spreadsheet(collector: Collector, path: Path, text: str) -> None:
     raise no_header(path, text, plain)
 
 
+def has_known_header(path: Path, text: str) -> bool:
+    """Whether a row near the top is the header of a table of segments, with at most one of its columns wrong."""
+    rows = [row for separator in SEPARATORS for row in top_rows(path, text, separator)]
+    layouts: list[Columns] = [SEGMENT_COLUMNS, _BORIS, dict.fromkeys(_EPIC, ())]
+    if any(len(lacking_columns(row, columns)) <= 1 for row in rows for columns in layouts):
+        return True
+    return any(not lacking_columns(row, dict.fromkeys(_CHARADES, ())) for row in rows)  # `id,length` could be anything
+
+
 # Each reader yields (row, video id) for the rows that it has used.
 
 
 def _read_plain(collector: Collector, table: Spreadsheet) -> Iterator[tuple[int, str]]:
     starts, ends = (table.times(name, blank=True).tolist() for name in ("start", "end"))
-    labels = _one_spelling(table.texts(collector.options.label_column or "label"), table.path)
+    typed = table.texts(collector.options.label_column or "label")
+    labels = _one_spelling([tidy(unguard(label)) for label in typed], table.path)
     subsets = table.texts("subset") if "subset" in table else [""] * len(table)
     durations, rates = (
         np.nan_to_num(table.times(name, blank=True)).tolist() if name in table else [0] * len(table)
@@ -58,7 +78,7 @@ def _read_plain(collector: Collector, table: Spreadsheet) -> Iterator[tuple[int,
     )
     for row, name in enumerate(table.texts("video")):
         with errors_at(table.path, f"line {table.lines[row]}"):
-            video = collector.video_id(name)
+            video = collector.video_id(unguard(name))
             collector.video(video, subsets[row], durations[row], rates[row])
             given = [not math.isnan(starts[row]), not math.isnan(ends[row]), bool(labels[row])]
             if all(given):
@@ -70,11 +90,8 @@ def _read_plain(collector: Collector, table: Spreadsheet) -> Iterator[tuple[int,
 
 def _one_spelling(labels: list[str], path: Path) -> list[str]:
     """Typed labels that differ only in letter case or spacing are one class, in its most frequent spelling."""
-    usual: dict[str, str] = {}
-    spelling = {}
-    for label, _ in Counter(labels).most_common():
-        spelling[label] = usual.setdefault(fold(label), tidy(label))
-    if changed := [f"'{label}' as '{name}'" for label, name in spelling.items() if label.split() != name.split()]:
+    spelling = usual_spellings(labels)
+    if changed := [f"'{label}' as '{name}'" for label, name in spelling.items() if label != name]:
         log.info(f"{path}: read the label {first_few(changed)}.")
     return [spelling[label] for label in labels]
 

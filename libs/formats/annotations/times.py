@@ -37,7 +37,8 @@ def inspect_times(
     ):
         if 2 * odd.sum() > len(odd):
             n = int(odd.argmax())
-            where, partly = f" of '{split}'" * bool(split), ", wholly or partly" * bool((odd != lost).any())
+            where = f" of '{split}'" if split else ""
+            partly = ", wholly or partly" if (odd != lost).any() else ""
             length = f" ({durations[n]:.5g} s long)" if np.isfinite(durations[n]) else ""
             findings.problems.append(
                 f"{path}: {odd.sum()} of the {len(odd)} segments{where} {what}{partly}, such as {starts[n]:g} to "

@@ -1,0 +1,116 @@
+"""Which files of a folder are annotations. Their content decides, and those that are skipped are named."""
+
+import logging
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from ...errors import TadkitError, first_few
+from ...files import read_text
+from ...tables import MAX_TITLE_ROWS, SEGMENT_COLUMNS, SEPARATORS, lacking_columns, top_rows
+from ..detections import CSV_HEADER
+from .layouts import MAX_BYTES, WORKBOOK_SUFFIXES, AnnotationFile, find_layout
+from .spreadsheets import has_known_header
+
+log = logging.getLogger(__name__)
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_SUFFIXES = (*_TABLE_SUFFIXES, ".json", ".eaf")
+_TOP_BYTES = 2**18
+_TIME = re.compile(r"[-+]?\d[\d.,:]*(e[-+]?\d+)?", re.IGNORECASE)
+_SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+", re.IGNORECASE)
+
+
+def annotation_files(folder: Path, ignored: Collection[Path] = ()) -> Iterator[AnnotationFile]:
+    """By name. A damaged annotation file is among them, so that its reader can say what is wrong with it."""
+    ignored = {path.resolve() for path in ignored}
+    chosen, predictions, others, workbooks, other_kinds = [], [], [], [], []
+    for path in _visible(folder):
+        suffix = path.suffix.lower()
+        if suffix in WORKBOOK_SUFFIXES:
+            workbooks.append(path)
+        elif suffix not in _SUFFIXES or path.is_dir() or path.resolve() in ignored:
+            other_kinds.append(path)
+        elif suffix not in _TABLE_SUFFIXES:
+            chosen.append(path)
+        elif not _is_table_of_segments(path):
+            others.append(path)
+        elif _is_prediction(path):
+            predictions.append(path)
+        else:
+            chosen.append(path)
+
+    count = 0
+    for file in map(AnnotationFile, chosen):
+        if file.suffix == ".json" and find_layout(file) is None:
+            others.append(file.path)
+        else:
+            count += 1
+            yield file
+    if predictions and not count:  # with nothing to be mistaken for, they are what the user means
+        yield from map(AnnotationFile, predictions)
+        count, predictions = len(predictions), []
+
+    for paths, reason in (
+        (others, "which hold no annotations"),
+        (predictions, "which `tadkit predict` wrote. To use one, delete its score column"),
+        (workbooks, "since workbooks are not read. To use one, save it as CSV (UTF-8)"),
+    ):
+        if paths:
+            log.warning(f"{folder}: skipped {', '.join(path.name for path in paths)}, {reason}.")
+    if other_kinds:
+        log.info(f"{folder}: skipped {first_few([path.name for path in other_kinds], 10)}.")
+    if not count:
+        raise TadkitError(f"{folder}: holds no annotation files ({', '.join(_SUFFIXES)}). Check the path.")
+
+
+def _visible(folder: Path) -> list[Path]:
+    """Without hidden files, and without the lock files that Office keeps beside an open one."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    except OSError as error:
+        raise TadkitError(f"{folder}: cannot be read ({error.strerror}). Check the folder.") from None
+
+
+def _is_table_of_segments(path: Path) -> bool:
+    """Whether the file is meant as one, even if its header, its encoding or some rows are wrong."""
+    try:
+        with path.open("rb") as file:
+            # Only ASCII matters here, and this keeps it whatever the encoding is.
+            top = file.read(_TOP_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError:
+        return True
+    lines = [line for line in top.splitlines() if line.strip()][: 2 * MAX_TITLE_ROWS]
+    top = "\n".join(lines)
+    if not lines or has_known_header(path, top):
+        return True
+    if any(_mostly_segments(top_rows(path, top, separator)) for separator in (*SEPARATORS, " ")):
+        return True
+    if path.suffix.lower() != ".txt" and path.stat().st_size <= MAX_BYTES:
+        read_text(path)  # refuses what is no text at all. Notes and licences come in any encoding, so .txt is spared
+    return False
+
+
+def _mostly_segments(rows: list[list[str]]) -> bool:
+    first = rows[0] if rows else []
+    is_header = not any(map(_TIME.fullmatch, first))
+    if is_header and len(first) == 3 and len(lacking_columns(first, SEGMENT_COLUMNS)) > 2:  # `video,fps,duration`
+        return False
+    return 2 * sum(map(_is_segment, rows)) >= max(len(rows), 1)
+
+
+def _is_segment(row: list[str]) -> bool:
+    """Whether the row has a name, and two times side by side."""
+    is_time = [bool(_TIME.fullmatch(cell.strip())) for cell in row if cell.strip()]
+    return not all(is_time) and (True, True) in pairwise(is_time)
+
+
+def _is_prediction(path: Path) -> bool:
+    """Whether the table has the columns that `tadkit predict` writes, and a score in every row."""
+    columns, text = CSV_HEADER.strip().split(","), read_text(path, MAX_BYTES)
+    for separator in SEPARATORS:
+        if top_rows(path, text, separator)[:1] == [columns]:
+            scores = (line.rpartition(separator)[2] for line in text.split("\n")[1:] if line.strip())
+            return all(map(_SCORE.fullmatch, scores))
+    return False
