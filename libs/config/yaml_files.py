@@ -76,7 +76,8 @@ class _Dumper(yaml.SafeDumper):
     pass
 
 
-_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_yaml_seq)  # only a list; no other Python tag is read
+# A tuple is read as a list. No other Python tag is read.
+_Loader.add_constructor(_TAG + "python/tuple", lambda loader, node: loader.construct_sequence(node, deep=True))
 yaml.add_implicit_resolver(
     _TAG + "float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789", _Loader, _Dumper
 )

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..config import Config
+from ..datasets.features.arrays import reading
 from ..datasets.features.store import FeatureStore
 from ..errors import TadkitError
 from ..formats.annotations import read_annotations, write_annotations
@@ -49,10 +50,34 @@ def training_annotations(cfg: Config) -> Annotations:
     )
 
 
-def divide(annotations: Annotations, count: int, group_by: GroupBy | None) -> list[tuple[str, ...]]:
+def copied_videos(cfg: Config, videos: Sequence[str]) -> list[list[str]]:
+    """Sets of videos with equal features. Only those that agree in their shape and middle row are read whole."""
+    store = FeatureStore(cfg.dataset.feat_folder, cfg.dataset.file_prefix, cfg.dataset.file_ext)
+
+    def alike(candidates: Sequence[str], *, whole: bool) -> list[list[str]]:
+        by_content = defaultdict(list)
+        for video in candidates:
+            content = hashlib.sha256()
+            for part in store.open(video):
+                middle = part.shape[0] // 2
+                with reading(part.name):
+                    rows = part.read(0, part.shape[0]) if whole else part.read(middle, middle + 1)
+                content.update(repr(part.shape).encode() + rows.tobytes())
+            by_content[content.digest()].append(video)
+        return [same for same in by_content.values() if len(same) > 1]
+
+    return [copies for suspects in alike(videos, whole=False) for copies in alike(suspects, whole=True)]
+
+
+def divide(
+    annotations: Annotations, count: int, group_by: GroupBy | None, copies: Sequence[Sequence[str]] = ()
+) -> list[tuple[str, ...]]:
     """The videos of each of `count` folds. The same videos and labels always give the same folds."""
     videos = sorted(annotations.videos)
     groups = video_groups(group_by, videos) if group_by else {video: video for video in videos}
+    for same in copies:  # their groups become one
+        joined = {groups[video] for video in same}
+        groups = {video: min(joined) if group in joined else group for video, group in groups.items()}
     members: dict[str, list[str]] = defaultdict(list)
     for video, group in groups.items():
         members[group].append(video)

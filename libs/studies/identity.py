@@ -58,7 +58,7 @@ class Fingerprints:
 
 
 def training_place(cfg: Config, runs: Path, files: Fingerprints, fold: str | None = None) -> KeyedFolder:
-    """`fold` is the digest of the videos that are held out."""
+    """`fold` names the videos that are held out."""
     key = {**settings(cfg, Affects.WEIGHTS), "files": files.training(cfg), "code": files.training_code, "fold": fold}
     return KeyedFolder(runs / f"run_{digest(key)}", key)
 

@@ -9,7 +9,7 @@ from ..errors import TadkitError
 from ..evaluation import Results, read_results
 from ..evaluation.results import METRICS
 from .columns import Column, study_columns
-from .folds import Fold, divide, training_annotations
+from .folds import Fold, copied_videos, divide, training_annotations
 from .identity import (
     Fingerprints,
     KeyedFolder,
@@ -101,7 +101,7 @@ class Plan:
                 raise TadkitError(f"{place}: {error}") from None
             name = digest([data, self._files.training_code, cfg.train_split, held_out])
             fold = Fold(cfg, held_out, self.out / "runs" / f"fold_{name}.json")
-        training = training_place(cfg, self.out / "runs", self._files, fold and fold.path.stem)
+        training = training_place(cfg, self.out / "runs", self._files, fold.path.stem if fold else None)
         scoring = scoring_place(fold.config() if fold else cfg, training.folder, self._files)
         return PlannedRun(trial, training, scoring, measurement_key(cfg, scoring.folder), fold)
 
@@ -115,7 +115,8 @@ class Plan:
                 )
             annotations = training_annotations(trial.cfg)
             if trial.dataset not in self._folds:
-                self._folds[trial.dataset] = divide(annotations, self.study.folds, self.study.groups[trial.dataset])
+                group_by, copies = self.study.groups[trial.dataset], copied_videos(trial.cfg, list(annotations.videos))
+                self._folds[trial.dataset] = divide(annotations, self.study.folds, group_by, copies)
             if set(annotations.videos) != {video for fold in self._folds[trial.dataset] for video in fold}:
                 raise TadkitError(
                     f"{trial.variant} has other training videos than the first variant, so they cannot share folds. "

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tadkit.config import load_config
 from tadkit.datasets import read_annotations
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.errors import TadkitError
 from tadkit.structures import Annotations, Segments, Video
-from tadkit.studies.folds import divide
+from tadkit.studies.folds import copied_videos, divide
 from tadkit.studies.groups import GroupBy, video_groups
 
 
@@ -40,6 +41,17 @@ def test_each_fold_gets_its_share_of_every_class():
     labels = {f"v{n}": own for n, own in enumerate(kinds)}
     for fold in divide(annotations_of(labels), 4, None):
         assert (np.bincount([n for video in fold for n in labels[video]]).tolist(), len(fold)) == ([6, 2, 1], 9)
+
+
+def test_a_video_and_its_copy_share_a_fold(folder):
+    rows = np.zeros((5, 16), np.float32)
+    np.save(folder / "features/a.npy", rows)
+    np.save(folder / "features/a - Copy.npy", rows)
+    rows[0] = 1
+    np.save(folder / "features/b.npy", rows)
+    labels = {"a": [0, 0], "a - Copy": [0, 0], "b": [0]}
+    copies = copied_videos(load_config("toy.yaml"), list(labels))
+    assert divide(annotations_of(labels), 2, None, copies) == [("a", "a - Copy"), ("b",)]
 
 
 def test_groups_from_a_column(tmp_path):
