@@ -76,8 +76,11 @@ class _Dumper(yaml.SafeDumper):
     pass
 
 
-# A tuple is read as a list. No other Python tag is read.
-_Loader.add_constructor(_TAG + "python/tuple", lambda loader, node: loader.construct_sequence(node, deep=True))
+def _tuple_as_list(loader: _Loader, node: Any) -> list[Any]:
+    return loader.construct_sequence(node, deep=True)
+
+
+_Loader.add_constructor(_TAG + "python/tuple", _tuple_as_list)  # no other Python tag is read
 yaml.add_implicit_resolver(
     _TAG + "float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789", _Loader, _Dumper
 )
