@@ -1,6 +1,7 @@
 """Make a folder that is ready to train, from your annotations and your videos or features.
 
-Extracts features if needed, checks the data, and writes config.yaml and annotations.json. Nothing is overwritten.
+Extracts features if needed, checks the data, and writes config.yaml and annotations.json. Run it again after
+changing the labels: videos keep their side of the split, and a config that you edited is kept.
 """
 
 import argparse
@@ -42,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--label-column", metavar="NAME", help="the column with the labels; EPIC-Kitchens: verb or noun")
     group.add_argument("--label-fps", type=_rate, metavar="FPS", help="the frame rate of a Label Studio project")
 
-    group = parser.add_argument_group("split", "For annotations without subsets.")
+    group = parser.add_argument_group(
+        "split", "For annotations without subsets. In an --out that has a split, videos keep their side."
+    )
     group.add_argument(
         "--split-by", metavar="COLUMN", help="keep videos with the same value, such as a subject, together"
     )
@@ -57,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..config import load_config
     from ..formats.annotations import ReadOptions
-    from ..project.create import CONFIG, Request, initialise
+    from ..project.create import Request, initialise
     from ..project.features import Sampling
 
     if args.model and args.features:
@@ -77,8 +80,13 @@ def run(args: argparse.Namespace) -> None:
         checkpoint=args.checkpoint,
         checkpoint_config=load_config(args.config) if args.config else None,
     )
-    print(initialise(request).text(), end="")
-    print(f"Wrote {args.out / CONFIG}. Next: tadkit train {shlex.quote(str(args.out / CONFIG))}")
+    outcome = initialise(request)
+    print(outcome.checks.text(), end="")
+    if outcome.kept_config:
+        done = f"Updated the annotations. Kept {outcome.config}, which may hold your edits; delete it to get a new one."
+    else:
+        done = f"Wrote {outcome.config}."
+    print(f"{done} Next: tadkit train {shlex.quote(str(outcome.config))}")
 
 
 def _rate(text: str) -> float:

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from ..errors import TadkitError, first_few
+from ..names import respellings
 from ..structures import Annotations
 
 _TRAINING = ("training", "train")
@@ -22,16 +23,47 @@ class Split:
     drawn: Sequence[str] = ()  # the held-out videos, unless the file named them
 
 
+@dataclass(frozen=True)
+class Sides:
+    """Where videos were before."""
+
+    training: frozenset[str] = frozenset()
+    validation: frozenset[str] = frozenset()
+    learnt: frozenset[str] = frozenset()  # by the checkpoint to fine-tune, so they are never drawn
+
+    def spelt_like(self, ids: Iterable[str]) -> "Sides":
+        """With the `ids` that differ from the earlier names only in spelling."""
+        changes = respellings(self.training | self.validation | self.learnt, ids)
+
+        def respelt(names: frozenset[str]) -> frozenset[str]:
+            return frozenset(changes.get(name, name) for name in names)
+
+        return Sides(respelt(self.training), respelt(self.validation), respelt(self.learnt))
+
+
+def stated_sides(annotations: Annotations) -> Sides:
+    """The sides that a project's subsets give."""
+
+    def videos_of(subsets: Sequence[str]) -> frozenset[str]:
+        return frozenset(key for key, video in annotations.videos.items() if video.subset in subsets)
+
+    training, validation, test = videos_of(_TRAINING), videos_of(_VALIDATION), videos_of(_TEST)
+    return Sides(training, validation | test) if training else Sides(validation, test)  # the latter as in THUMOS14
+
+
 def choose_split(
     annotations: Annotations,
     groups: Mapping[str, set[str]] | None = None,
     share: float = 0.2,
     seed: int = 0,
     absent: Set[str] = frozenset(),
+    copies: Sequence[Sequence[str]] = (),
+    before: Sides | None = None,
 ) -> Split:
     """The file's own subsets if it has them. Otherwise `share` of the videos, or of their `groups`, is held out.
 
-    Videos that are `absent`, having no features, are not drawn: they would only lower the score.
+    Videos that are `absent`, having no features, are not drawn: they would only lower the score. Each set of `copies`
+    stays on one side, and videos keep the side that they had `before`.
     """
     path, videos = annotations.path, annotations.videos.values()
     subsets = {video.subset for video in videos}
@@ -56,8 +88,10 @@ def choose_split(
         raise TadkitError(f"{path}: all its videos are test videos. Add the annotations of the training videos.")
 
     pool = sorted(video.id for video in videos if video.subset not in test)
-    units = _units(annotations, [key for key in pool if key not in absent], groups)
-    held_out = _hold_out(annotations, units, share, seed)
+    before = before or Sides()
+    units = _units(annotations, [key for key in pool if key not in absent], groups, copies)
+    held_out = _hold_out(annotations, units, share, seed, before)
+    held_out |= before.validation.intersection(absent, pool) - before.learnt
     assigned = {
         key: replace(annotations.videos[key], subset="validation" if key in held_out else "training") for key in pool
     }
@@ -66,7 +100,9 @@ def choose_split(
     )
 
 
-def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None) -> dict[str, list[str]]:
+def _units(
+    annotations: Annotations, pool: list[str], groups: Mapping[str, set[str]] | None, copies: Sequence[Sequence[str]]
+) -> dict[str, list[str]]:
     """Videos that must stay on one side, by the name of their group or their own."""
     units: dict[str, list[str]] = {}
     for key in pool:
@@ -77,35 +113,78 @@ def _units(annotations: Annotations, pool: list[str], groups: Mapping[str, set[s
                 f"'{key}' has {first_few(values) or 'none'}. Give it one."
             )
         units.setdefault(values[0], []).append(key)
+    unit_of = {key: name for name, keys in units.items() for key in keys}
+    for equal in copies:
+        names = sorted({unit_of[key] for key in equal if key in unit_of})
+        for name in names[1:]:
+            unit_of.update(dict.fromkeys(units[name], names[0]))
+            units[names[0]] += units.pop(name)
     if len(units) < 2:
+        kind = "video" if groups is None else "group"
+        aside = f", apart from copies ({' = '.join(copies[0])})" if copies else ""
         raise TadkitError(
-            f"{annotations.path}: has only one {'video' if groups is None else 'group'}, so none can be held out for "
-            "validation. Label a second one, or cut the video in two."
+            f"{annotations.path}: has only one {kind}{aside}, so none can be held out for validation. "
+            "Label a second one, or cut the video in two."
         )
     return units
 
 
-def _hold_out(annotations: Annotations, units: dict[str, list[str]], share: float, seed: int) -> set[str]:
-    """The first units by a hash of their names: the first of each class, then any, but never a class's last.
-
-    A unit's rank does not depend on the others, so the split hardly changes when videos are added or removed.
-    """
+def _hold_out(
+    annotations: Annotations, units: dict[str, list[str]], share: float, seed: int, before: Sides
+) -> set[str]:
+    """The units that were held out before, and new ones for the classes that those lack. Without any, a new draw."""
+    # A unit's rank does not depend on the others, so a draw hardly changes when videos are added or removed.
     ranked = sorted(units, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-    classes = {
-        name: {n for key in units[name] for n in annotations.videos[key].segments.labels.tolist()} for name in ranked
-    }
-    count = min(max(round(share * len(units)), 1), len(units) - 1)
-    in_training = Counter(n for labels in classes.values() for n in labels)
-    chosen: set[str] = set()
-    covered: set[int] = set()
+    allowed = [name for name in ranked if before.learnt.isdisjoint(units[name])]
+    if not allowed:
+        raise TadkitError(
+            f"{annotations.path}: the checkpoint was trained on all of these videos, or on their copies or groups, so "
+            "none can be held out for validation. Label another one, or choose the split with a subset column."
+        )
+    untrained = [name for name in allowed if before.training.isdisjoint(units[name])]
+    kept = [name for name in untrained if not before.validation.isdisjoint(units[name])]
+    draw = _Draw(annotations, units)
+    if 0 < len(kept) < len(units):
+        for name in kept:
+            draw.take(name)
+        draw.cover_classes(untrained, len(units) - 1)
+    else:
+        candidates, count = untrained or allowed, min(max(round(share * len(units)), 1), len(units) - 1)
+        draw.cover_classes(candidates, count)
+        draw.fill(candidates, count)
+        if not draw.chosen:
+            draw.take(min(candidates, key=draw.classes_lost))
+    return {key for name in draw.chosen for key in units[name]}
 
-    def lost(name: str) -> int:
-        return sum(in_training[n] == 1 for n in classes[name])
 
-    for filling in (False, True):
-        for name in ranked:
-            if len(chosen) < count and name not in chosen and (filling or classes[name] - covered) and not lost(name):
-                chosen.add(name)
-                covered |= classes[name]
-                in_training.subtract(classes[name])
-    return {key for name in chosen or [min(ranked, key=lost)] for key in units[name]}
+class _Draw:
+    """Moves units from training to validation. A class's last unit goes only when it is taken by name."""
+
+    def __init__(self, annotations: Annotations, units: dict[str, list[str]]) -> None:
+        self.chosen: set[str] = set()
+        self._classes = {
+            name: {n for key in keys for n in annotations.videos[key].segments.labels.tolist()}
+            for name, keys in units.items()
+        }
+        self._in_training = Counter(n for labels in self._classes.values() for n in labels)
+        self._covered: set[int] = set()
+
+    def classes_lost(self, name: str) -> int:
+        """How many classes training would lose with this unit."""
+        return sum(self._in_training[n] == 1 for n in self._classes[name])
+
+    def take(self, name: str) -> None:
+        self.chosen.add(name)
+        self._covered |= self._classes[name]
+        self._in_training.subtract(self._classes[name])
+
+    def cover_classes(self, candidates: Sequence[str], limit: int) -> None:
+        """Take each candidate that has a class which validation lacks, until `limit` are chosen."""
+        for name in candidates:
+            if self._classes[name] - self._covered:
+                self.fill([name], limit)
+
+    def fill(self, candidates: Sequence[str], limit: int) -> None:
+        for name in candidates:
+            if len(self.chosen) < limit and name not in self.chosen and not self.classes_lost(name):
+                self.take(name)

@@ -4,26 +4,49 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..config import Config, validate
-from ..datasets.classes import relabelled, used_classes
+from ..datasets.classes import as_configured, relabelled, spelt_like, used_classes
 from ..datasets.features.store import FeatureStore
 from ..datasets.splits import Split, choose_split
 from ..engine.checks import CheckResult, check_config
-from ..errors import TadkitError, first_few
-from ..files import write_text
-from ..formats.annotations import ReadOptions, collect_annotations, write_annotations
+from ..errors import TadkitError
+from ..formats.annotations import ReadOptions, collect_annotations
+from ..formats.annotations.collector import Collector
 from ..formats.findings import refuse
+from ..formats.manifest import VideoRecord, read_manifest
 from ..structures import Annotations
-from ..video import read_manifest
 from .config_text import config_text
-from .features import Sampling, absent_videos, extract, file_keys, grid_keys, match_videos, stated_rates
+from .copies import find_copies
+from .features import (
+    Sampling,
+    absent_videos,
+    check_feature_places,
+    extract,
+    file_keys,
+    grid_keys,
+    match_videos,
+    stated_rates,
+)
+from .outputs import (
+    ANNOTATIONS,
+    CONFIG,
+    EARLIER_ANNOTATIONS,
+    FEATURES,
+    RUNS,
+    check_outputs,
+    check_same_classes,
+    check_same_features,
+    write_project,
+)
 from .settings import project_settings
+from .sides import earlier_sides, report_split
+
+if TYPE_CHECKING:
+    from ..engine.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
-
-CONFIG, ANNOTATIONS, FEATURES = "config.yaml", "annotations.json", "features"
 
 
 @dataclass(frozen=True)
@@ -43,72 +66,95 @@ class Request:
     checkpoint_config: Config | None = None  # for ActionFormer's checkpoints, which hold none
 
 
-def initialise(request: Request) -> CheckResult:
-    """Write `config.yaml` and `annotations.json`, but only if the data passes every check. Nothing is overwritten."""
+@dataclass(frozen=True)
+class Outcome:
+    checks: CheckResult
+    config: Path
+    kept_config: bool  # it may hold a user's edits, so only the annotations were written
+
+
+def initialise(request: Request) -> Outcome:
+    """Write `config.yaml` and `annotations.json`, but only if the data passes every check. No edit is lost."""
     out = request.out
-    _refuse_overwriting(out)
+    kept = check_outputs(out)
     checkpoint, tuned = _checkpoint(request)
-    collector = collect_annotations(request.annotations, request.reading)
+    own_files = [out / ANNOTATIONS, out / EARLIER_ANNOTATIONS]
+    collector = collect_annotations(request.annotations, request.reading, ignored=own_files)
     folders, videos = request.features, []
     if request.videos:
         videos = match_videos(collector, request.videos, request.skip_missing)
     else:
         files = file_keys(collector, folders)
-    annotations, groups = collector.finish(), collector.groups if request.reading.group_column else None
+        check_feature_places(collector, folders[0])
+    annotations = _classified(collector, out, kept, checkpoint)
+    groups = collector.groups if request.reading.group_column else None
+    before = earlier_sides(out / ANNOTATIONS, out / RUNS, checkpoint).spelt_like(annotations.videos)
     if videos:
-        _split(annotations, groups, request, set())  # so that a fault in the annotations shows before the long wait
+        choose_split(annotations, groups, before=before)  # so that a fault shows before the long wait
         folders = [out / FEATURES]
         extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
         files = file_keys(collector, folders)
-    store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
-    absent = absent_videos(store, list(annotations.videos), request.skip_missing)
-    if (split := _split(annotations, groups, request, absent)).drawn:
-        log.info(f"Held out for validation (seed {request.seed}): {first_few(split.drawn)}.")
-    rates = stated_rates(store, (key for key in annotations.videos if key not in absent))
-    annotations = _as_extracted(split.annotations, folders[0], rates)
-    present = replace(annotations, videos={key: each for key, each in annotations.videos.items() if key not in absent})
 
+    store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
+    records = manifest.videos if (manifest := read_manifest(folders[0])) else {}
+    absent = absent_videos(store, list(annotations.videos), request.skip_missing)
+    ids = [key for key in annotations.videos if key not in absent]
+    copies = find_copies(store, ids, records)
+    split = choose_split(annotations, groups, request.val_share, request.seed, absent, copies, before)
+    report_split(split, before, copies, request.seed)
+    rates = stated_rates(store, ids)
+    annotations = _as_extracted(split.annotations, records, rates)
+    present = replace(annotations, videos={key: annotations.videos[key] for key in ids})
+    features = files | grid_keys(present, folders, request.sampling, tuned, rates)
+
+    values = _config_values(request, annotations, split, features, checkpoint, tuned)
+    cfg = validate(Config, values, "the new config")
+    if kept is not None:
+        check_same_features(out, kept, cfg)
+    checks = check_config(kept or cfg, annotations)
+    refuse(checks.problems, limit=None)
+    if len(folders) == 1 and folders[0].resolve().is_relative_to(out.resolve()):  # so that the folder can be moved
+        values["dataset"]["feat_folder"] = folders[0].resolve().relative_to(out.resolve()).as_posix()
+    write_project(out, annotations, None if kept else config_text({"root": ".", **values}))
+    return Outcome(checks, out / CONFIG, kept_config=kept is not None)
+
+
+def _config_values(
+    request: Request,
+    annotations: Annotations,
+    split: Split,
+    features: dict[str, Any],
+    checkpoint: "Checkpoint | None",
+    tuned: Config | None,
+) -> dict[str, Any]:
+    """The content of the new config. `features` are the keys under `dataset` that describe the feature files."""
     values: dict[str, Any] = {
         "dataset_name": tuned.dataset_name if tuned and tuned.dataset.force_upsampling else "thumos",
         "train_split": split.training,
         "val_split": split.validation,
-        "output_folder": "runs",
+        "output_folder": RUNS,
         "dataset": {
             "json_file": ANNOTATIONS,
-            **files,
-            **grid_keys(present, folders, request.sampling, tuned, rates),
+            **features,
             "num_classes": len(annotations.classes),
             "classes": annotations.classes,
-            **({"missing_features": "skip"} if request.skip_missing else {}),
         },
     }
-    for section, settings in project_settings(values, annotations, checkpoint, tuned).items():
-        values[section] = values.get(section, {}) | settings if isinstance(settings, dict) else settings
+    if request.skip_missing:
+        values["dataset"]["missing_features"] = "skip"
+    weights = checkpoint.path.resolve() if checkpoint else None
+    for section, settings in project_settings(values, annotations, weights, tuned).items():
+        if isinstance(settings, dict):
+            values.setdefault(section, {}).update(settings)
+        else:
+            values[section] = settings
     if split.on_test:
         log.info("The held-out videos are a test set, so validation during training is off.")
         values["train_cfg"]["val_every"] = 0
-
-    report = check_config(validate(Config, values, "the new config"), annotations)
-    refuse(report.problems, limit=None)
-    if len(folders) == 1 and folders[0].resolve().is_relative_to(out.resolve()):  # so that the folder can be moved
-        values["dataset"]["feat_folder"] = folders[0].resolve().relative_to(out.resolve()).as_posix()
-    _refuse_overwriting(out)
-    write_annotations(out / ANNOTATIONS, annotations)
-    try:
-        write_text(out / CONFIG, config_text({"root": "."} | values))
-    except BaseException:
-        (out / ANNOTATIONS).unlink()  # alone, it would only block the next try
-        raise
-    return report
+    return values
 
 
-def _refuse_overwriting(out: Path) -> None:
-    for path in (out / CONFIG, out / ANNOTATIONS):
-        if path.exists() or path.is_symlink():
-            raise TadkitError(f"{path} exists already. Choose another --out, or remove the file; features are reused.")
-
-
-def _checkpoint(request: Request) -> tuple[Path | None, Config | None]:
+def _checkpoint(request: Request) -> tuple["Checkpoint | None", Config | None]:
     if request.checkpoint is None:
         return None, None
     from ..engine.checkpoints import load_checkpoint
@@ -116,18 +162,27 @@ def _checkpoint(request: Request) -> tuple[Path | None, Config | None]:
     checkpoint = load_checkpoint(request.checkpoint)
     if (config := checkpoint.config or request.checkpoint_config) is None:
         raise TadkitError(f"{checkpoint.path}: ActionFormer's checkpoints hold no config. Give it with --config.")
-    return checkpoint.path.resolve(), config
+    return checkpoint, config
 
 
-def _split(annotations: Annotations, groups: dict[str, set[str]] | None, request: Request, absent: set[str]) -> Split:
+def _classified(collector: Collector, out: Path, kept: Config | None, checkpoint: "Checkpoint | None") -> Annotations:
+    """The annotations with only the classes in use, spelt as the config that is kept or the checkpoint has them."""
+    annotations = collector.finish()
+    if kept is not None:
+        annotations = as_configured(annotations, kept.dataset)
+    elif checkpoint is not None:  # its classifier's rows are taken over by name
+        annotations = spelt_like(annotations, checkpoint.classes or ())
     if not (classes := used_classes(annotations)):
         raise TadkitError(f"{annotations.path}: no video has a segment. Add rows with a start, an end and a label.")
-    return choose_split(relabelled(annotations, classes), groups, request.val_share, request.seed, absent)
+    if kept is not None:
+        check_same_classes(out, kept, classes)
+        classes = tuple(kept.dataset.classes or classes)
+    annotations = relabelled(annotations, classes)
+    return Annotations(annotations.videos, classes, annotations.path)  # other spellings are of no further use
 
 
-def _as_extracted(annotations: Annotations, folder: Path, rates: dict[str, float]) -> Annotations:
+def _as_extracted(annotations: Annotations, records: dict[str, VideoRecord], rates: dict[str, float]) -> Annotations:
     """The durations and frame rates that extraction recorded replace those in the file."""
-    records = manifest.videos if (manifest := read_manifest(folder)) else {}
     videos = {
         key: replace(video, duration=records.get(key, video).duration, fps=rates.get(key, video.fps))
         for key, video in annotations.videos.items()

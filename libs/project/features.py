@@ -1,6 +1,7 @@
 """For `tadkit init`: from a folder of videos or of features to the config keys that describe the features."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ..errors import TadkitError, first_few
 from ..formats.annotations.collector import Collector
 from ..structures import Annotations
 from ..video import extract_videos, find_videos, read_manifest, resolve_settings
+from .places import check_places
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +36,9 @@ def match_videos(collector: Collector, paths: Sequence[Path], skip_missing: bool
     """The files of the annotated videos. Their ids are respelt to match the files."""
     files = {path.stem: path for path in find_videos(paths)}
     collector.respell(files)
-    if (missing := [key for key in collector.ids if key not in files]) and (
-        not skip_missing or missing == collector.ids
-    ):
+    check_places(collector.folders, files, paths)
+    missing = [key for key in collector.ids if key not in files]
+    if missing and (not skip_missing or missing == collector.ids):
         raise TadkitError(
             f"{paths[0]}: lacks {len(missing)} of the annotated videos: {first_few(missing, 10)}. It holds "
             f"{first_few(list(files), 3)}. Add them, correct their names, or pass --skip-missing."
@@ -46,6 +48,18 @@ def match_videos(collector: Collector, paths: Sequence[Path], skip_missing: bool
             f"Not annotated, so left out: {first_few(unused)}. A row with only its name marks a video without events."
         )
     return [files[key] for key in collector.ids if key in files]
+
+
+def check_feature_places(collector: Collector, folder: Path) -> None:
+    """Refuse the features of namesakes: by where their videos were, if that is recorded, or else by their folder."""
+    records = manifest.videos if (manifest := read_manifest(folder)) else {}
+    sources = {key: Path(record.source) for key, record in records.items() if Path(record.source).is_absolute()}
+    if sources:
+        with suppress(ValueError):  # videos on several drives have no common folder
+            common = Path(os.path.commonpath([source.parent for source in sources.values()]))
+            check_places(collector.folders, sources, [common])
+    elif folder.is_dir():
+        check_places(collector.folders, {key: folder / key for key in collector.ids}, [folder])
 
 
 def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config | None, skip_missing: bool) -> None:
@@ -62,6 +76,10 @@ def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config 
         trained = FeatureSpec(extractor=tuned.dataset.extractor)
         _agree(trained, FeatureSpec(extractor=settings), "the checkpoint", "the options")
     failures = extract_videos(videos, folder, settings).failures
+    if stale := [key for key in failures if (folder / f"{key}.npy").exists()]:  # skipping would train on those files
+        raise TadkitError(
+            f"{folder}: holds features for {first_few(stale)} that may not be those of these videos. See above."
+        )
     if failures and (not skip_missing or len(failures) == len(videos)):
         raise TadkitError(
             f"no features for {first_few(list(failures))}. Mend these and run again, or pass --skip-missing."
@@ -89,7 +107,7 @@ def file_keys(collector: Collector, folders: Sequence[Path]) -> dict[str, Any]:
 def _width(store: FeatureStore, ids: list[str]) -> int:
     """The most common one, so that one damaged or transposed file is named as the odd one out."""
     opened = []
-    for key in ids[:: len(ids) // 64 + 1]:
+    for key in ids[:: len(ids) // 64 + 1]:  # a sample of at most 64
         with suppress(TadkitError):
             opened.append(store.open(key))
     if not opened:

@@ -142,16 +142,14 @@ def test_extracted_features_bring_their_settings(init, cli, tmp_path):
     assert "were made with --model some/model" in cli("check", "mine/config.yaml", "--set", "dataset.num_frames=8")[2]
 
 
-def test_nothing_is_overwritten_and_the_folder_can_move(init, cli, tmp_path):
+def test_the_folder_can_move(init, cli, tmp_path):
     make()
     (tmp_path / "mine").mkdir()
     shutil.move("feats", "mine/feats")
     assert init(*GRID, features="mine/feats")[0] == 0
-    before = (tmp_path / "mine/annotations.json").read_bytes()
-    status, _, err = init(*GRID, "--seed", 1, features="mine/feats")
-    assert status == 1 and "exists already" in err and (tmp_path / "mine/annotations.json").read_bytes() == before
     shutil.move("mine", "moved")
     assert cli("check", "moved/config.yaml")[0] == 0
+    assert "Wrote moved/config.yaml" in init(*GRID, features="moved/feats", out="moved")[1]
 
 
 def test_the_split_is_seeded_and_keeps_groups_and_rare_classes(init):

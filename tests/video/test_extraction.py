@@ -173,6 +173,17 @@ def test_files_that_a_user_made_or_edited_stay_and_those_of_a_killed_run_are_tak
     assert {path: path.read_bytes() for path in out.glob("*.npy")} == before
 
 
+def test_init_does_not_skip_a_namesake_whose_id_has_other_features(tmp_path, tiny, cli):
+    clips, labels = tmp_path / "clips", tmp_path / "labels.csv"
+    extract_videos([render_video(tmp_path / "card/a.mp4", 3)], tmp_path / "mine/features", resolve_settings(tiny))
+    for seed, name in enumerate("abc"):
+        render_video(clips / f"{name}.mp4", 3, [(1, 2, "red")], seed=seed)
+    labels.write_text("video,start,end,label\na,1,2,x\nb,1,2,x\nc,1,2,x\n")
+    options = ("--videos", clips, "--out", tmp_path / "mine", "--model", tiny, "--skip-missing")
+    status, _, errors = cli("init", "--annotations", labels, *options)
+    assert status == 1 and "holds features for a that may not be those" in errors
+
+
 def test_foreign_folders_are_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.ones(3))
     with pytest.raises(TadkitError, match="unknown settings"):
