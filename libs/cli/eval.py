@@ -1,4 +1,7 @@
-"""Score a trained detector on the validation videos."""
+"""Score a trained detector on the validation videos.
+
+On videos without labels, such as a benchmark's test subset, it writes a challenge submission instead.
+"""
 
 import argparse
 from pathlib import Path

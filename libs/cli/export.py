@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ..ownership import check_replaceable
 from .predict import add_model_arguments
 
 
@@ -18,9 +19,10 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.inference.export import check_destination, export
     from ..engine.inference.trained import open_trained
 
+    check_replaceable(*args.out)
     for path in args.out:
         check_destination(path)
-    overrides = parse_overrides(args.set) | {"devices": "cpu", "runtime.precision": "float32"}
+    overrides = parse_overrides([*args.set, "devices=cpu", "runtime.precision=float32"])
     export(open_trained(args.ckpt, args.config, overrides), args.out)
     for path in args.out:
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import TadkitError
 from ..files import check_writable
+from ..ownership import check_replaceable
 from ._options import add_set
 
 if TYPE_CHECKING:
@@ -72,7 +73,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     """Before the work, which may take hours."""
-    from ..evaluation.replacing import check_replaceable
     from ..formats.detections import check_format
 
     check_format(path, len(inputs))
@@ -96,4 +96,4 @@ def _table(predictions: "Predictions") -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

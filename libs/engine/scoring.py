@@ -15,15 +15,17 @@ from ..datasets.classes import used_classes
 from ..errors import TadkitError, first_few
 from ..evaluation import Metrics, evaluate, fuse, read_video_scores, write_results
 from ..evaluation.metrics import best_f1_threshold
-from ..files import check_writable
-from ..formats.detections import _write_columns
+from ..evaluation.replacing import check_results_replaceable
+from ..evaluation.results import RESULT_FILES
+from ..formats.detections import write_detections, write_raw_detections
+from ..formats.run_folder import RAW_DETECTIONS, SUBMISSION
 from ..modeling.detectors import build_detector
 from ..ops.distributed import rank
 from ..structures import Annotations, Detections, Segments
 from .checkpoints import Checkpoint, load_checkpoint
 from .checks import check_dataset
 from .inference.predictor import Predictor
-from .processes import on_all_devices
+from .processes import on_all_devices, on_first_process
 
 _log = logging.getLogger(__name__)
 
@@ -90,8 +92,8 @@ def evaluate_run(
 ) -> Metrics | None:
     """Score a checkpoint, or a run's last one, and write the results to `out` (by default, beside the checkpoint).
 
-    With `save_only`, write ActionFormer's `eval_results.pkl` instead. Then, and on all processes but the first of a
-    job, the result is None.
+    With `save_only`, write ActionFormer's `eval_results.pkl` instead, and for videos without labels `submission.json`.
+    Then, and on all processes but the first of a job, the result is None.
     """
     return on_all_devices(_evaluate, cfg, Path(run), epoch, out and Path(out), save_only)
 
@@ -99,17 +101,29 @@ def evaluate_run(
 def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_only: bool) -> Metrics | None:
     checkpoint = load_checkpoint(run, epoch)
     folder = out or checkpoint.path.parent
-    check_writable(folder)
     videos = ValidationSet(cfg)
-    dataset, scores = videos.dataset, None if save_only else videos.video_scores()
+    dataset = videos.dataset
+    has_labels = bool(used_classes(dataset.annotations))
+    if save_only:
+        outputs = [RAW_DETECTIONS]
+    elif has_labels:
+        outputs = list(RESULT_FILES)
+    else:
+        outputs = [SUBMISSION]
+    on_first_process(lambda: check_results_replaceable(folder, outputs))
+    scores = None if save_only else videos.video_scores()
     predictor = Predictor.load(checkpoint, cfg, dataset.classes)
     seen = _compare(checkpoint, dataset)
-    _log.info("Scoring %s on %d videos", checkpoint.path, len(dataset))
+    _log.info("%s %s on %d videos", "Scoring" if has_labels else "Running", checkpoint.path, len(dataset))
     detections = videos.detect(predictor, progress=True)
     if rank() > 0:
         return None
     if save_only:
-        _write_columns(folder / "eval_results.pkl", detections)
+        write_raw_detections(folder / RAW_DETECTIONS, detections)
+        _log.info("Wrote %s", folder / RAW_DETECTIONS)
+        return None
+    if not has_labels:
+        _write_submission(folder / SUBMISSION, videos, detections, scores)
         return None
     protocol: dict[str, Any] = {
         "subset": ", ".join(cfg.val_split),
@@ -125,6 +139,22 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     return write_results(
         folder, *videos.labelled(detections, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
     )
+
+
+def _write_submission(
+    path: Path, videos: ValidationSet, detections: Detections, scores: Mapping[str, np.ndarray] | None
+) -> None:
+    """The detections as a challenge's server takes them. A video that was skipped has an empty list."""
+    labelled, _ = videos.labelled(detections, scores)
+    write_detections(path, replace(labelled, video_ids=(*labelled.video_ids, *videos.dataset.skipped)))
+    _log.info(
+        "These videos have no labels, so there is no score. Wrote a challenge submission: %s (%d detections, %s).",
+        path,
+        len(labelled),
+        "without fusion" if scores is None else f"fused with {videos.cfg.test_cfg.ext_score_file}",
+    )
+    if videos.dataset.agnostic and scores is None:
+        _log.warning("The model names no classes. For a submission with classes, set test_cfg.ext_score_file.")
 
 
 def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:

@@ -6,6 +6,7 @@ from .matching import respelt
 from .metrics import Metrics, evaluate
 from .results import analyse, read_results, write_results
 from .schema import Results
+from .scoring import score_files
 
 __all__ = [
     "Metrics",
@@ -17,6 +18,7 @@ __all__ = [
     "read_results",
     "read_video_scores",
     "respelt",
+    "score_files",
     "write_detections",
     "write_results",
 ]

@@ -11,6 +11,8 @@ from ..formats.pickles import read_plain_pickle
 from ..structures import Detections
 from .overlaps import ranks
 
+TOP_DETECTIONS = 200
+
 
 def read_video_scores(path: Path) -> dict[str, np.ndarray]:
     """Each video's (K,) class scores, from JSON (optionally under "results") or a pickle of plain data."""
@@ -36,7 +38,7 @@ def fuse(
     video_scores: Mapping[str, np.ndarray],
     classes: Sequence[str],
     *,
-    top_detections: int = 200,
+    top_detections: int = TOP_DETECTIONS,
     top_classes: int = 2,
 ) -> Detections:
     """Gives each video's best detections each of its best classes, with the score sqrt(class score * score).

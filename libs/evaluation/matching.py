@@ -16,14 +16,18 @@ class Matching:
     """Detections and instances, numbered with the same videos and classes: the annotations', then any others."""
 
     tiou: tuple[float, ...]
-    detections: Detections  # by class, then by falling score; equal scores keep their order
+    detections: Detections  # by class, then by falling score; of equal scores, the last comes first
     truth: Detections  # the G annotated instances, each with the score 1
     pairs: Pairs  # overlaps within one video and class; each detection's best first
     claims: np.ndarray  # (thresholds, G) the index of the detection that claims each instance, or -1
 
 
 def match(detections: Detections, truth: Annotations, tiou: Sequence[float], *, clean: bool = True) -> Matching:
-    """By falling score, each detection claims the free instance of its video and class that it overlaps most."""
+    """By falling score, each detection claims the free instance of its video and class that it overlaps most.
+
+    Of equal scores and of equal overlaps, the last in its file comes first. ActionFormer's and ActivityNet's evaluators
+    have that order because they reverse a rising sort.
+    """
     if not len(tiou) or not all(0 < threshold <= 1 for threshold in tiou):
         raise TadkitError(f"The tIoU thresholds are {list(tiou)}. Give one or more, each above 0 and at most 1.")
     if not (np.isfinite(detections.bounds).all() and np.isfinite(detections.scores).all()):
@@ -33,11 +37,13 @@ def match(detections: Detections, truth: Annotations, tiou: Sequence[float], *, 
     ranked = Detections(
         video_ids, classes, videos, np.asarray(detections.bounds, np.float64), detections.scores, labels
     )
-    ranked = ranked[np.lexsort((-ranked.scores, labels.astype(np.min_scalar_type(len(classes)))))]
+    ranked = ranked[::-1]
+    small_labels = ranked.labels.astype(np.min_scalar_type(len(classes)))  # NumPy sorts small integers in linear time
+    ranked = ranked[np.lexsort((-ranked.scores, small_labels))]
     instances = _instances(truth, video_ids, classes, clean)
 
     pairs = overlapping(groups(ranked), ranked.bounds, groups(instances), instances.bounds)
-    pairs = pairs.where(np.argsort(pairs.detections - 1j * pairs.tiou, kind="stable"))
+    pairs = pairs.where(np.lexsort((-pairs.instances, -pairs.tiou, pairs.detections)))
     claims = np.stack([_claim(pairs.where(pairs.tiou >= t), len(ranked), len(instances)) for t in tiou])
     return Matching(tuple(map(float, tiou)), ranked, instances, pairs, claims)
 

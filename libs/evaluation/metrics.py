@@ -80,8 +80,10 @@ def average_precision(
     else:
         kept = np.flatnonzero(detections)
         seen = np.searchsorted(kept, hits) + 1 - np.searchsorted(kept, first)
-    # Recall rises only at hits, and precision peaks there. The real part restarts the running maximum for each class.
-    envelope = np.maximum.accumulate((1j * ((ranks(classes) + 1) / seen) - classes)[::-1])[::-1].imag
+    precision = (ranks(classes) + 1) / seen  # at the hits: recall rises only there, and precision peaks there
+    # The envelope is the running maximum from the right, within each class. NumPy compares complex numbers by their
+    # real part first, so with the class as the real part, one pass starts afresh at each class.
+    envelope = np.maximum.accumulate((1j * precision - classes)[::-1])[::-1].imag
     return np.bincount(classes, envelope, len(counts))[counts > 0] / counts[counts > 0]
 
 

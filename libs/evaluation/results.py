@@ -1,21 +1,27 @@
 """A folder of results: the detections, the annotations as they were scored, and metrics.json."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..config import validate
-from ..files import read_versioned, write_json
-from ..formats.detections import write_detections
+from ..files import json_text, read_versioned
+from ..formats.annotations import read_annotations
+from ..formats.annotations.activitynet import annotations_content
+from ..formats.detections import detections_text, read_detections
+from ..formats.run_folder import ANNOTATIONS, DETECTIONS, METRICS
+from ..ownership import write_outputs
 from ..structures import Annotations, Detections
 from .diagnosis import boundary_errors, by_density, by_length, false_positives, outcomes, profile
-from .matching import Matching, match
+from .label_ids import has_label_ids, named_by_id
+from .matching import Matching, match, respelt
 from .metrics import Metrics
 from .schema import FORMAT_VERSION, ClassScores, Results
+from .summaries import table_files
 
-DETECTIONS, ANNOTATIONS, METRICS = "detections.json", "scored_annotations.json", "metrics.json"
+RESULT_FILES = (DETECTIONS, ANNOTATIONS, METRICS)
+LABEL_IDS = "label_id"  # the protocol's `labels`, if the detections had numbers for labels
 
 
 def write_results(
@@ -28,6 +34,7 @@ def write_results(
     step_seconds: Mapping[str, float] | None = None,
     clean: bool = True,
     with_detections: bool = True,
+    with_tables: bool = False,
 ) -> Metrics:
     """Scores and analyses `detections`, and stores everything in `folder`.
 
@@ -37,10 +44,13 @@ def write_results(
     matching = match(detections, truth, tiou, clean=clean)
     metrics = Metrics.of(matching)
     results = _analyse(matching, metrics, truth, {"cleaned": clean, **protocol}, step_seconds)
+    texts = table_files(results) if with_tables else {}
     if with_detections:
-        write_detections(folder / DETECTIONS, detections)
-    write_json(folder / ANNOTATIONS, _annotations(matching, truth), indent=None)
-    write_json(folder / METRICS, results.model_dump(mode="json"))
+        texts[DETECTIONS] = detections_text(detections, ".json")
+    # With the instances that were scored, the folder explains itself wherever it goes.
+    texts[ANNOTATIONS] = json_text(annotations_content(_cleaned(truth) if clean else truth), indent=None)
+    texts[METRICS] = json_text(results.model_dump(mode="json"))  # last, since it marks the folder as scored
+    write_outputs({folder / name: text for name, text in texts.items()})
     return metrics
 
 
@@ -60,6 +70,17 @@ def analyse(
 def read_results(folder: Path) -> Results:
     """The folder's metrics.json."""
     return validate(Results, read_versioned(folder / METRICS, FORMAT_VERSION), folder / METRICS)
+
+
+def read_scored(folder: Path) -> tuple[Detections, Annotations]:
+    """The folder's detections and annotations, ready to be matched again."""
+    detections, truth = read_detections(folder / DETECTIONS), read_annotations(folder / ANNOTATIONS)
+    if read_results(folder).protocol.get("labels") == LABEL_IDS and has_label_ids(detections, truth.classes):
+        detections = named_by_id(detections, truth.classes)  # the file is the user's own, which `score` left as it was
+    detections = respelt(detections, truth.videos, truth.classes)
+    # The file lists only the classes that were detected, and none of these need have an instance.
+    undetected = [name for name in truth.classes if name not in detections.classes]
+    return replace(detections, classes=(*detections.classes, *undetected)), truth
 
 
 def _analyse(
@@ -96,16 +117,6 @@ def _analyse(
     )
 
 
-def _annotations(matching: Matching, truth: Annotations) -> dict[str, Any]:
-    """The instances that were scored, in ActivityNet's layout, so that the folder explains itself wherever it goes."""
-    instances = matching.truth
-    entries = [
-        {"label": instances.classes[label], "segment": segment}
-        for label, segment in zip(instances.labels.tolist(), instances.bounds.tolist(), strict=True)
-    ]
-    edges = np.searchsorted(instances.videos, np.arange(len(truth.videos) + 1))
-    database = {}
-    for n, (key, video) in enumerate(truth.videos.items()):
-        known = {name: value for name in ("subset", "duration", "fps") if (value := getattr(video, name))}
-        database[key] = {**known, "annotations": entries[edges[n] : edges[n + 1]]}
-    return {"database": database}
+def _cleaned(truth: Annotations) -> Annotations:
+    videos = {key: replace(video, segments=video.segments.cleaned()) for key, video in truth.videos.items()}
+    return replace(truth, videos=videos)

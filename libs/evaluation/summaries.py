@@ -1,13 +1,13 @@
 """One run's results as tables for people to read."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from statistics import fmean
 
-from ..files import write_text
 from ..formats.text_tables import TextTable
 from .schema import Group, Results
 
+_TABLES = ("classes", "boundaries", "lengths", "densities", "false_positives", "scores")
+TABLE_FILES = ("metrics.md", "metrics.tex", *(f"metrics_{name}.csv" for name in _TABLES))
 KIND_NAMES = {
     "correct": "Correct",
     "duplicate": "Duplicate",
@@ -66,19 +66,25 @@ def summary_tables(results: Results) -> dict[str, TextTable]:
     }
 
 
-def write_tables(folder: Path, results: Results) -> None:
-    """All tables as metrics.md and metrics.tex, and each as metrics_<name>.csv."""
+def table_files(results: Results) -> dict[str, str]:
+    """The text of each of `TABLE_FILES`: all tables as Markdown and as LaTeX, and each as CSV."""
     tables = summary_tables(results)
-    write_text(folder / "metrics.md", "\n".join(table.markdown() for table in tables.values()))
-    write_text(folder / "metrics.tex", "\n".join(table.latex() for table in tables.values()))
-    for name, table in tables.items():
-        write_text(folder / f"metrics_{name}.csv", table.csv())
+    return {
+        "metrics.md": "\n".join(table.markdown() for table in tables.values()),
+        "metrics.tex": "\n".join(table.latex() for table in tables.values()),
+        **{f"metrics_{name}.csv": table.csv() for name, table in tables.items()},
+    }
 
 
 def group_name(name: str, group: Group, unit: str) -> str:
     """Such as "Medium (1.5 to 4 s)"."""
     low, high = (None if limit is None else f"{round(limit, 2):g}" for limit in (group.low, group.high))
-    span = f"up to {high}" if low is None else f"over {low}" if high is None else f"{low} to {high}"
+    if low is None:
+        span = f"up to {high}"
+    elif high is None:
+        span = f"over {low}"
+    else:
+        span = f"{low} to {high}"
     return f"{name.capitalize()} ({span} {unit})"
 
 

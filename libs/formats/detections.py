@@ -1,4 +1,4 @@
-"""Files of detections: anyone's ActivityNet JSON or table in, and those or subtitles out."""
+"""Files of detections: anyone's ActivityNet JSON, table or ActionFormer pickle in, and those or subtitles out."""
 
 import html
 import pickle
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import TadkitError, first_few
-from ..files import atomic_path, read_versioned, write_text
+from ..files import read_versioned
+from ..ownership import write_output, write_outputs
 from ..structures import Detections
 from ..tables import SEGMENT_COLUMNS, read_table
+from .pickles import read_plain_pickle
 from .text_tables import csv_text, guard, unguard
 
 FORMAT_VERSION = 1
@@ -28,7 +30,12 @@ def write_detections(path: str | Path, detections: Detections) -> None:
     """Writes .json or .csv, which read back exactly, or one video's subtitles as .srt or .vtt."""
     path = Path(path)
     check_format(path, len(detections.video_ids))
-    write_text(path, WRITERS[path.suffix.lower()](detections))
+    write_output(path, detections_text(detections, path.suffix))
+
+
+def detections_text(detections: Detections, suffix: str) -> str:
+    """What a file with this extension holds."""
+    return WRITERS[suffix.lower()](detections)
 
 
 def check_format(path: Path, videos: int) -> None:
@@ -93,13 +100,39 @@ WRITERS = {".json": _json, ".csv": _csv, ".srt": _srt, ".vtt": _vtt}
 
 
 def read_detections(path: str | Path) -> Detections:
-    """From .json, as {"results": {video: [{label, score, segment}]}}, or a table of video,start,end,label,score."""
+    """From .json, in ActivityNet's layout, a table of video,start,end,label,score, or ActionFormer's .pkl."""
     path = Path(path)
     if path.suffix.lower() == ".json":
         return _read_json(path)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return _read_table(path)
-    raise TadkitError(f"{path}: detections are read from .json (ActivityNet's format), .csv or .tsv. Give such a file.")
+    if path.suffix.lower() == ".pkl":
+        return _read_raw(path)
+    raise TadkitError(
+        f"{path}: detections are read from .json (ActivityNet's format), .csv, .tsv or .pkl (ActionFormer's). "
+        "Give such a file."
+    )
+
+
+def _read_raw(path: Path) -> Detections:
+    """ActionFormer's eval_results.pkl. The classes are named by their label_id numbers."""
+    columns = read_plain_pickle(path)
+    try:
+        names = np.asarray(columns["video-id"], str)
+        starts, ends, scores, ids = (np.asarray(columns[key], float) for key in ("t-start", "t-end", "score", "label"))
+        if any(column.shape != (len(names),) for column in (names, starts, ends, scores, ids)):
+            raise ValueError
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise TadkitError(
+            f"{path}: expected equally long columns video-id, t-start, t-end, label and score, as in ActionFormer's "
+            "eval_results.pkl. Is it the right file?"
+        ) from None
+    bounds = np.column_stack([starts, ends])
+    if fault := _fault(bounds, scores):
+        raise TadkitError(f"{path}, detection {fault[0] + 1}: {fault[1]}")
+    video_ids, videos = _numbered(names.tolist())
+    distinct, labels = np.unique(ids, return_inverse=True)
+    return Detections(video_ids, tuple(f"{number:g}" for number in distinct), videos, bounds, scores, labels)
 
 
 def _read_table(path: Path) -> Detections:
@@ -174,7 +207,8 @@ def _numbered(names: Sequence[str | int]) -> tuple[tuple[str, ...], np.ndarray]:
     return tuple(distinct), np.fromiter(map(number.__getitem__, names), np.int64, len(names))
 
 
-def _write_columns(path: Path, detections: Detections) -> None:
+def write_raw_detections(path: Path, detections: Detections) -> None:
+    """As ActionFormer's eval_results.pkl, whose labels are the numbers of the model's outputs."""
     columns = {
         "video-id": [detections.video_ids[index] for index in detections.videos.tolist()],
         "t-start": detections.bounds[:, 0].astype(np.float32),
@@ -182,5 +216,4 @@ def _write_columns(path: Path, detections: Detections) -> None:
         "label": detections.labels,
         "score": detections.scores.astype(np.float32),
     }
-    with atomic_path(path) as partial:
-        partial.write_bytes(pickle.dumps(columns))
+    write_outputs({path: pickle.dumps(columns)})

@@ -6,19 +6,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import load_config, read_yaml
-from ..datasets import read_annotations
+from ..config import load_config
 from ..errors import TadkitError, first_few, suggest
-from ..evaluation import read_detections, read_results
-from ..evaluation.results import ANNOTATIONS, DETECTIONS, METRICS
-from ..files import atomic_path, write_text
+from ..evaluation.results import read_results, read_scored
+from ..files import check_writable
+from ..formats.run_folder import CONFIG, HISTORY, METRICS, read_history
+from ..ownership import write_outputs
 from .bma_figure import Measures, transport_figure
 from .page import render_page
-from .runs import MAX_RUNS, ReportedRun, Scores, read_history
+from .runs import MAX_RUNS, ReportedRun, Scores, outdated_notice
+from .settings import read_settings
 
 log = logging.getLogger(__name__)
-
-CONFIG, HISTORY = "config.yaml", "history.json"
 
 
 def write_report(
@@ -41,13 +40,13 @@ def write_report(
 
     figure = {} if video is None else transport_figure(video, runs, _measures(paths, runs, video))
     heading = title or (" vs ".join(run.name for run in runs) if len(runs) <= 3 else f"{len(runs)} runs")
-    write_text(out, render_page(runs, heading, video, figure))
-    written, stem = [out], re.sub(r"[^\w.-]", "_", video or "")[:50]
+    contents: dict[Path, str | bytes] = {out: render_page(runs, heading, video, figure)}
+    stem = re.sub(r"[^\w.-]", "_", video or "")[:50]
     for kind, content in figure.items():
-        written.append(out.with_name(f"{out.stem}_{stem}.{kind}"))
-        with atomic_path(written[-1]) as partial:
-            partial.write_bytes(content)
-    return written
+        contents[out.with_name(f"{out.stem}_{stem}.{kind}")] = content
+    check_writable(out.parent)
+    write_outputs(contents)
+    return list(contents)
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
@@ -61,13 +60,12 @@ def _names(folders: Sequence[Path]) -> list[str]:
 def _read_run(folder: Path, name: str, number: int) -> ReportedRun:
     if not folder.is_dir():
         raise TadkitError(f"{folder}: no such folder. Give one that `train`, `eval` or `score --out` wrote.")
-    history = read_history(folder / HISTORY) if (folder / HISTORY).exists() else None
-    settings = read_yaml(folder / CONFIG) if (folder / CONFIG).exists() else None
+    history, settings = read_history(folder), read_settings(folder)
     if (folder / METRICS).exists():
-        results, truth = read_results(folder), read_annotations(folder / ANNOTATIONS)
-        return ReportedRun(
-            name, number, Scores(results, read_detections(folder / DETECTIONS), truth), history, settings
-        )
+        results = read_results(folder)
+        if outdated := outdated_notice(folder, results, history):
+            log.warning(f"{folder}: {outdated} Run `tadkit eval` on it for the latest.")
+        return ReportedRun(name, number, Scores(results, *read_scored(folder), outdated), history, settings)
     if history is None:
         inside = sorted({file.parent.name for kind in (METRICS, HISTORY) for file in folder.glob(f"*/{kind}")})
         remedy = (

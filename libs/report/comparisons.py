@@ -1,15 +1,16 @@
 """Tables with one column for each run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..evaluation.schema import Results
 from ..evaluation.summaries import KIND_NAMES, group_name, protocol_entries
 from ..formats.text_tables import TextTable
-from .runs import ReportedRun, scored
+from ..structures import Annotations
+from .runs import ReportedRun, Scores, scored
+from .settings import setting_texts
 
 Values = Mapping[str, float | None]
 _SAME_TASK = ("videos", "instances", "classes", "class_agnostic")
@@ -44,7 +45,8 @@ def comparisons(runs: list[ReportedRun]) -> dict[str, Comparison]:
     columns, results = [run for run, _ in scored(runs)], [scores.results for _, scores in scored(runs)]
     if not results:
         return {}
-    comparable = [_task(each) == _task(results[0]) for each in results]
+    tasks = [_task(scores) for _, scores in scored(runs)]
+    comparable = [task == tasks[0] for task in tasks]
 
     def compare(
         title: str,
@@ -116,27 +118,37 @@ def protocols(runs: list[ReportedRun]) -> Comparison:
 
 def settings(runs: list[ReportedRun]) -> Comparison:
     known = [run for run in runs if run.settings]
-    flat = [dict(_flatten(run.settings or {})) for run in known]
+    flat = setting_texts([run.settings or {} for run in known])
     return _texts("Settings that differ", known, flat, only_differences=True)
 
 
 def protocol_differences(runs: list[ReportedRun]) -> list[str]:
     """What, apart from the detector, makes the runs' scores differ."""
-    results = [scores.results for _, scores in scored(runs)]
-    facts = [
-        {"tIoU thresholds": each.tiou, **{key: each.protocol.get(key, ...) for key in _SAME_PROTOCOL}}
-        for each in results
-    ]
-    names = ["tIoU thresholds", *_SAME_PROTOCOL]
-    return [
-        name.replace("_", " ")
-        for name in names
-        if len({str(each[name]) for each in facts if each[name] is not ...}) > 1
-    ]
+    every = [scores for _, scores in scored(runs)]
+    differences = []
+    if len({tuple(scores.results.tiou) for scores in every}) > 1:
+        differences.append("tIoU thresholds")
+    for key in _SAME_PROTOCOL:
+        if len({str(scores.results.protocol[key]) for scores in every if key in scores.results.protocol}) > 1:
+            differences.append(key)
+    if set(differences).isdisjoint(_SAME_TASK) and len({_instances(scores.truth) for scores in every}) > 1:
+        differences.append("annotations (the counts are equal, but not the videos, labels or times)")
+    return [name.replace("_", " ") for name in differences]
 
 
-def _task(results: Results) -> tuple[Any, ...]:
-    return results.tiou, set(results.per_class), [results.protocol.get(key) or None for key in _SAME_TASK]
+def _task(scores: Scores) -> tuple[Any, ...]:
+    """What must be equal for a change in a score to mean anything."""
+    return scores.results.tiou, bool(scores.results.protocol.get("class_agnostic")), _instances(scores.truth)
+
+
+def _instances(truth: Annotations) -> frozenset[tuple[str, tuple[Any, ...]]]:
+    """Each video's labels and times, whatever their order and the numbering of the classes."""
+    videos = set()
+    for key, video in truth.videos.items():
+        labels = [truth.classes[label] for label in video.segments.labels]
+        starts, ends = video.segments.bounds.T.tolist()
+        videos.add((key, tuple(sorted(zip(labels, starts, ends, strict=True)))))
+    return frozenset(videos)
 
 
 def _texts(title: str, runs: list[ReportedRun], columns: list[dict[str, str]], *, only_differences: bool) -> Comparison:
@@ -144,22 +156,6 @@ def _texts(title: str, runs: list[ReportedRun], columns: list[dict[str, str]], *
     return Comparison(
         title, "Key", runs, {k: row for k, row in rows.items() if not only_differences or len(set(row)) > 1}
     )
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif key != "output_folder":
-            yield prefix + key, _setting(value)
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_setting, value))}]"
-    if isinstance(value, str) and PurePath(value).is_absolute():  # a page is passed on: keep home folders out of it
-        return "/".join(("…", *PurePath(value).parts[1:][-2:]))
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def _scores(results: Results) -> Values:

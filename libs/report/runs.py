@@ -1,14 +1,12 @@
 """What a report knows about one run."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
-from ..config import validate
 from ..evaluation.schema import Results
-from ..files import read_versioned
+from ..formats.run_folder import History
 from ..structures import Annotations, Detections
 
 # The first seven are told apart by colour-blind readers too (after Okabe and Ito).
@@ -17,14 +15,7 @@ COLOURS = (
     *("#7b4fc9", "#8c6d31", "#b2182b", "#7f9c00", "#8a94a3"),
 )
 MAX_RUNS = len(COLOURS)
-HISTORY_VERSION = 1
-
-
-class History(BaseModel):
-    """history.json. Each row has a `step` and named values."""
-
-    steps: list[dict[str, float]]
-    validation: list[dict[str, float]] = []
+_CHECKPOINT = re.compile(r"epoch_(\d+)(?:_step_(\d+))?\.pth\.tar")
 
 
 @dataclass(frozen=True)
@@ -32,6 +23,7 @@ class Scores:
     results: Results
     detections: Detections
     truth: Annotations  # as scored
+    outdated: str | None = None  # a sentence, if the run has trained on since the checkpoint that was scored
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,31 @@ class ReportedRun:
         return COLOURS[self.number]
 
 
-def read_history(path: Path) -> History:
-    return validate(History, read_versioned(path, HISTORY_VERSION), path)
+def outdated_notice(folder: Path, results: Results, history: History | None) -> str | None:
+    """Says so if the folder's checkpoints or its history go beyond the checkpoint that was scored."""
+    scored_at = _progress(str(results.protocol.get("checkpoint")))
+    if scored_at is None:
+        return None
+    reached = [progress for file in folder.glob("epoch_*") if (progress := _progress(file.name))]
+    if history and history.steps and "epoch" in history.steps[-1]:
+        reached.append((int(history.steps[-1]["epoch"]) - 1, 1))  # at least one step of that epoch was taken
+    if max(reached, default=scored_at) <= scored_at:
+        return None
+    return (
+        f"The scores are of an earlier epoch ({results.protocol['checkpoint']}): "
+        f"the run has trained on to epoch {_epoch(max(reached))}."
+    )
+
+
+def _progress(checkpoint: str) -> tuple[int, int] | None:
+    """The finished epochs and the further steps, from a checkpoint's name."""
+    name = _CHECKPOINT.fullmatch(checkpoint)
+    return None if name is None else (int(name[1]), int(name[2] or 0))
+
+
+def _epoch(progress: tuple[int, int]) -> int:
+    epochs, steps = progress
+    return epochs + 1 if steps else epochs
 
 
 def scored(runs: list[ReportedRun]) -> list[tuple[ReportedRun, Scores]]:

@@ -9,12 +9,12 @@ def tiou(a, b):
 
 
 def ranked(found, label):
-    return sorted((row for row in found if row[3] == label), key=lambda row: -row[4])
+    return sorted((row for row in found if row[3] == label), key=lambda row: row[4])[::-1]
 
 
 def matched(found, truth, label, threshold):
     """Each detection of the class, best first, with the instance that it claims or None."""
-    free, result = sorted((row for row in truth if row[3] == label), key=lambda row: row[1:3]), []
+    free, result = [row for row in reversed(truth) if row[3] == label], []
     for detection in ranked(found, label):
         best = max(free, key=lambda row: tiou(detection, row), default=None)
         if best is not None and tiou(detection, best) >= threshold:

@@ -94,7 +94,8 @@ def test_a_bad_json_entry_is_located(tmp_path, change):
         ("d.csv", "video,start,end,label\nv,1,2,a\n", "lacks the column 'score'"),
         ("d.csv", "video,start,end,label,score\nv,1,2,a,1\nv,5,2,a,1\n", "line 3: it ends"),
         ("d.csv", "video,start,end,label,score\nv,1,2,,1\n", "line 2: label is empty"),
-        ("d.pkl", "x", "read from .json"),
+        ("d.npy", "x", "read from .json"),
+        ("d.pkl", "x", "not a pickle"),
     ],
 )
 def test_bad_detection_files(tmp_path, name, text, message):

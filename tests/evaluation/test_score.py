@@ -5,6 +5,9 @@ import sys
 import pytest
 from evaluation.builders import write_truth
 
+from tadkit.evaluation import evaluate
+from tadkit.evaluation.results import read_scored
+
 
 @pytest.fixture
 def files(tmp_path):
@@ -136,3 +139,34 @@ def test_only_an_earlier_score_is_replaced(cli, files, tmp_path, name):
     assert cli(*words)[0] == cli(*words)[0] == 0
     (tmp_path / "out" / name).write_text('{"mine": 1}')
     assert cli(*words)[0] == 1 and (tmp_path / "out" / name).read_text() == '{"mine": 1}'
+
+
+def test_ties_go_to_the_last_in_the_file(cli, tmp_path):
+    detections = "v,0,6,x,0.9\nv,1,2,x,0.8"
+    assert "mAP: 100.00" in score_tables(cli, tmp_path, detections, "v,1,2,x\nv,4,5,x", "--tiou", 0.1)[1]
+    assert "mAP: 50.00" in score_tables(cli, tmp_path, detections, "v,4,5,x\nv,1,2,x", "--tiou", 0.1)[1]
+    assert "mAP: 100.00" in score_tables(cli, tmp_path, "v,8,9,x,1\nv,1,2,x,1", "v,1,2,x")[1]
+    assert "mAP: 50.00" in score_tables(cli, tmp_path, "v,1,2,x,1\nv,8,9,x,1", "v,1,2,x")[1]
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "expected"),
+    [
+        (["stir", "pour"], [0, 1], "mAP: 100.00"),
+        (["stir", "pour"], ["0.0", "1.0"], "mAP: 100.00"),
+        (["3", "pour"], [0, 1], "mAP: 100.00"),
+        (["3", "pour"], [3, "pour"], "mAP: 100.00"),
+        (["1", "0"], [1, 0], "mAP: 100.00"),
+        (["3", "4"], [3, 7], "mAP: 50.00"),
+        (["1", "2"], [0, 1], "may be label_id numbers or names"),
+    ],
+)
+def test_labels_that_are_numbers(cli, tmp_path, classes, labels, expected):
+    instances = [{"label": name, "label_id": n, "segment": [n, n + 1]} for n, name in enumerate(classes)]
+    entries = [{"label": label, "score": 1, "segment": [n, n + 1]} for n, label in enumerate(labels)]
+    (tmp_path / "truth.json").write_text(json.dumps({"database": {"v": {"annotations": instances}}}))
+    (tmp_path / "detections.json").write_text(json.dumps({"results": {"v": entries}}))
+    status, out, err = cli("score", tmp_path / "detections.json", tmp_path / "truth.json", "--out", tmp_path)
+    assert expected in out + err
+    if status == 0:  # the report matches them again, from the user's own file
+        assert f"mAP: {100 * evaluate(*read_scored(tmp_path), [0.5]).average_mAP:.2f}" == expected

@@ -230,11 +230,11 @@ def test_wrong_options_are_refused_before_any_work(model, folder, cli, words, ca
 )
 def test_only_detections_are_replaced(model, folder, cli, monkeypatch, name, text):
     (folder / name).write_text(text)
-    with pytest.raises(TadkitError, match="Choose another name"):
+    with pytest.raises(TadkitError, match="Move it away"):
         model.predict_all("a.npy").save(name)
     monkeypatch.delattr(type(model), "run")  # the refusal comes before the work
     status, _, errors = cli("predict", "run", "a.npy", "--out", name)
-    assert status == 1 and "Choose another name" in errors and (folder / name).read_text() == text
+    assert status == 1 and "Move it away" in errors and (folder / name).read_text() == text
 
 
 @pytest.mark.parametrize("name", ["o.csv", "o.json", "o.srt", "o.vtt"])

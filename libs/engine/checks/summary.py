@@ -6,6 +6,7 @@ import numpy as np
 
 from ...datasets import VideoDataset
 from ...datasets.classes import class_counts
+from ...formats.text_tables import TextTable
 
 MAX_CLASSES = 40
 
@@ -15,16 +16,16 @@ def summarise(datasets: Sequence[VideoDataset]) -> str:
     if not datasets:
         return ""
     described = [_describe(dataset) for dataset in datasets]
-    rows = [["", *(" + ".join(dataset.split) for dataset in datasets)]]
-    rows += [[fact, *(column[fact] for column in described)] for fact in described[0]]
+    header = ["", *(" + ".join(dataset.split) for dataset in datasets)]
+    rows = [[fact, *(column[fact] for column in described)] for fact in described[0]]
+    blanks = [""] * len(datasets)
     classes, counts = datasets[0].annotations.classes, [class_counts(dataset.annotations) for dataset in datasets]
-    rows.append([f"segments of the {len(classes)} classes" if len(classes) > 1 else "segments of the class"])
+    rows.append([f"segments of the {len(classes)} classes" if len(classes) > 1 else "segments of the class", *blanks])
     for n, name in enumerate(classes[:MAX_CLASSES]):
         rows.append([f"  {name if name.isprintable() else repr(name):.40}", *(str(count[n]) for count in counts)])
     if len(classes) > MAX_CLASSES:
-        rows.append([f"  and {len(classes) - MAX_CLASSES} more"])
-    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(len(rows[0]))]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        rows.append([f"  and {len(classes) - MAX_CLASSES} more", *blanks])
+    return TextTable("", header, rows, text_columns=len(header)).text().rstrip()
 
 
 def _describe(dataset: VideoDataset) -> dict[str, str]:

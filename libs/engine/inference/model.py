@@ -11,14 +11,15 @@ import numpy as np
 from torch import Tensor
 from tqdm import tqdm
 
+from ...datasets import VideoFeatures
 from ...errors import TadkitError, first_few
 from ...evaluation import write_detections
-from ...evaluation.replacing import check_replaceable
 from ...structures import Detections
 from .events import Event, find_events
 from .input_features import InputReader
 from .inputs import Input, find_inputs
 from .trained import Trained, open_trained
+from .video_scores import VideoScores, open_video_scores
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +34,7 @@ class Predictions:
     failures: list[str]  # a message for each input that could not be used
 
     def save(self, path: str | Path) -> None:
-        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension. Replaces only such files."""
-        check_replaceable(Path(path))
+        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension. An edited file is kept."""
         index, rows = {name: n for n, name in enumerate(self.classes)}, list(self.events.values())
         flat = [event for events in rows for event in events]
         detections = Detections(
@@ -51,9 +51,12 @@ class Predictions:
 class Model:
     """Made by `load`. `threshold` is the score above which `predict` reports an event, unless it is given another."""
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: Trained, video_scores: VideoScores | None = None) -> None:
         self.path, self._predictor, self.threshold, self.validated = trained
         self.config, self.classes = self._predictor.cfg, self._predictor.classes
+        self._video_scores = video_scores
+        if video_scores is not None:  # a video that the scores lack keeps the model's own labels
+            self.classes = tuple(dict.fromkeys((*video_scores.classes, *self.classes)))
         self._reader = InputReader(self.config, self._predictor.device)
 
     def __repr__(self) -> str:
@@ -66,23 +69,25 @@ class Model:
         threshold: float | None = None,
         fps: float | None = None,
         duration: float | None = None,
+        video_id: str | None = None,
     ) -> list[Event]:
         """One video's events, by start.
 
         `source` is a video file, a feature file, the files that together hold one video's features, or a
         (rows, channels) array. `fps` and `duration` (seconds) describe the video that features came from.
+        `video_id` is its name in `test_cfg.ext_score_file`; by default, that of its file.
         """
         threshold = self._threshold(threshold)
         if isinstance(source, Tensor):
             source = source.detach().float().cpu().numpy()
         if isinstance(source, np.ndarray):
-            return find_events(self._predictor, self._reader.wrap(source, fps, duration), threshold)
+            return self._events(self._reader.wrap(source, fps, duration), video_id, threshold)
         inputs, problems = find_inputs(_paths(source), self.config.dataset)
         if problems:
             raise TadkitError(problems[0])
         if len(inputs) != 1:
             raise TadkitError(f"{source}: this names {len(inputs)} videos, and predict takes one. Use predict_all.")
-        return find_events(self._predictor, self._reader.read(inputs[0], fps, duration), threshold)
+        return self._events(self._reader.read(inputs[0], fps, duration), video_id or inputs[0].id, threshold)
 
     def predict_all(
         self, sources: str | Path | Iterable[str | Path], *, threshold: float | None = None, fps: float | None = None
@@ -108,12 +113,18 @@ class Model:
         for item in tqdm(inputs, unit="video", leave=False, disable=None if len(inputs) > 1 else True):
             try:
                 video = self._reader.read(item, fps, duration)
-                result.events[item.id] = find_events(self._predictor, video, threshold)
+                result.events[item.id] = self._events(video, item.id, threshold)
                 result.steps[item.id] = video.grid.step_seconds
             except TadkitError as error:
                 result.failures.append(str(error))
                 _log.warning("%s", error)
         return result
+
+    def _events(self, video: VideoFeatures, video_id: str | None, threshold: float) -> list[Event]:
+        events = find_events(self._predictor, video, threshold)
+        if self._video_scores is None:
+            return events
+        return self._video_scores.label(events, video_id, video.length, threshold)
 
     def _threshold(self, given: float | None) -> float:
         threshold = self.threshold if given is None else given
@@ -127,7 +138,11 @@ def load(run: str | Path, config: str | Path | None = None, overrides: Mapping[s
 
     `overrides` maps dotted keys of the config to values, such as {"devices": "cpu"}.
     """
-    return Model(open_trained(run, config, overrides or {}))
+    overrides = overrides or {}
+    trained = open_trained(run, config, overrides)
+    # A stored config may name a score file of the machine that trained it. One that the caller names must exist.
+    required = "test_cfg.ext_score_file" in overrides
+    return Model(trained, open_video_scores(trained.predictor.cfg, trained.predictor.classes, required=required))
 
 
 def _paths(sources: str | Path | Iterable[str | Path]) -> Iterable[str | Path]:

@@ -43,6 +43,11 @@ def _read_segment(collector: Collector, video: str, item: dict[str, Any]) -> Non
 
 def write_annotations(path: Path, annotations: Annotations, **notes: str) -> None:
     """Write a file that ActionFormer reads too. `notes` become further top-level keys."""
+    write_json(path, annotations_content(annotations, **notes))
+
+
+def annotations_content(annotations: Annotations, **notes: str) -> dict[str, Any]:
+    """What `write_annotations` writes, before it becomes JSON."""
     database = {}
     for video in annotations.videos.values():
         facts = {"subset": video.subset, "duration": video.duration, "fps": video.fps}
@@ -51,4 +56,4 @@ def write_annotations(path: Path, annotations: Annotations, **notes: str) -> Non
             for bounds, label in zip(video.segments.bounds.tolist(), video.segments.labels.tolist(), strict=True)
         ]
         database[video.id] = {name: value for name, value in facts.items() if value} | {"annotations": items}
-    write_json(path, {"format_version": FORMAT_VERSION, **notes, "database": database})
+    return {"format_version": FORMAT_VERSION, **notes, "database": database}

@@ -1,0 +1,74 @@
+"""Labelling a new video's events with the video-level class scores of `test_cfg.ext_score_file`, as `eval` does."""
+
+import logging
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from ...config import Config
+from ...datasets import read_annotations
+from ...datasets.classes import AGNOSTIC
+from ...errors import TadkitError
+from ...evaluation import fuse, read_video_scores
+from ...evaluation.fusion import TOP_DETECTIONS
+from ...structures import Detections
+from .events import Event, without_repeats
+
+_log = logging.getLogger(__name__)
+
+
+class VideoScores:
+    """`classes` names the file's scores, given `own_classes`, the names of the model's outputs."""
+
+    def __init__(self, path: Path, cfg: Config, own_classes: tuple[str, ...]) -> None:
+        self.path, self.cfg, self.scores = path, cfg, read_video_scores(path)
+        self.classes = self._class_names(own_classes)
+
+    def label(self, events: list[Event], video_id: str | None, rows: int, threshold: float) -> list[Event]:
+        """The fused events that score above `threshold`, by start. The video has `rows` feature steps."""
+        if video_id is not None and video_id not in self.scores:  # a video's file may be named as its features are
+            video_id = video_id.removeprefix(self.cfg.dataset.file_prefix or "")
+        if video_id is None or video_id not in self.scores:
+            subject = "an array without a video_id" if video_id is None else f"'{video_id}'"
+            _log.warning("%s: it has no scores for %s, whose events keep the model's own labels.", self.path, subject)
+            return events
+        zeros = np.zeros(len(events), np.int64)
+        bounds = np.reshape([(event.start, event.end) for event in events], (-1, 2))
+        detections = Detections((video_id,), AGNOSTIC, zeros, bounds, np.array([e.score for e in events]), zeros)
+        # Like the other caps of a benchmark, this one holds only for the ranked list, and for each window of a video.
+        cap = len(events) if threshold else TOP_DETECTIONS * math.ceil(rows / self.cfg.dataset.max_seq_len)
+        fused = fuse(detections, self.scores, self.classes, top_detections=cap)
+        if threshold:
+            fused = fused[fused.scores > threshold]
+            fused = without_repeats(fused[np.argsort(-fused.scores, kind="stable")])
+        columns = zip(fused.labels.tolist(), fused.bounds.tolist(), fused.scores.tolist(), strict=True)
+        events = [Event(self.classes[label], start, end, score) for label, (start, end), score in columns]
+        return sorted(events, key=lambda event: (event.start, -event.score))
+
+    def _class_names(self, own_classes: tuple[str, ...]) -> tuple[str, ...]:
+        annotations, count = self.cfg.dataset.json_file, len(next(iter(self.scores.values())))
+        if own_classes != AGNOSTIC:
+            names = own_classes
+        elif os.path.exists(annotations):
+            names = read_annotations(annotations).classes
+        else:
+            _log.warning("%s: not found, so the classes have numbers for names. Set dataset.json_file.", annotations)
+            names = tuple(f"class {n}" for n in range(count))
+        if len(names) != count:
+            raise TadkitError(
+                f"{self.path}: it has {count} scores for a video, but there are {len(names)} classes. Use a score file "
+                "made for these classes, or none: --set test_cfg.ext_score_file=null."
+            )
+        return names
+
+
+def open_video_scores(cfg: Config, own_classes: tuple[str, ...], *, required: bool) -> VideoScores | None:
+    """None if the config names no score file, or one that has gone and is not `required`."""
+    if not (path := cfg.test_cfg.ext_score_file):
+        return None
+    if not required and not os.path.exists(path):
+        _log.warning("%s: not found, so events keep the model's own labels. Set test_cfg.ext_score_file.", path)
+        return None
+    return VideoScores(Path(path), cfg, own_classes)
