@@ -80,7 +80,7 @@ def _files(path: Path, data: DatasetConfig) -> list[Path]:
         # Those that could have been read come first, since only a few are named.
         skipped.sort(key=lambda file: file.suffix.lower() not in (*FEATURE_SUFFIXES, *VIDEO_SUFFIXES))
         names = first_few([str(file.relative_to(path)) for file in skipped], 20)
-        _log.warning(f"{path}: took its {kind}, and skipped {names}. To use one of these, give its own path.")
+        _log.warning(f"{path}: took its {kind}, and skipped {names}.")
     return files
 
 

@@ -53,7 +53,7 @@ def annotation_files(folder: Path, ignored: Collection[Path] = ()) -> Iterator[A
         count, predictions = len(predictions), []
 
     for paths, reason in (
-        (others, "which hold no annotations"),
+        (others, "in which no annotations were found"),
         (predictions, "which `tadkit predict` wrote. To use one, delete its score column"),
         (workbooks, "since workbooks are not read. To use one, save it as CSV (UTF-8)"),
     ):
