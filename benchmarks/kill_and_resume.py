@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from tadkit.config import Config, load_config
 from tadkit.datasets.synthetic import write_synthetic
-from tadkit.engine.checkpoints import load_checkpoint
+from tadkit.engine.checkpoints import find_checkpoint
 from tadkit.engine.training.trainer import train
 
 CONFIG = """
@@ -37,7 +37,7 @@ def run(cfg: Config, folder: Path) -> None:
 
 
 def identical(first: Path, second: Path) -> bool:
-    a, b = load_checkpoint(first).content, load_checkpoint(second).content
+    a, b = torch.load(find_checkpoint(first)), torch.load(find_checkpoint(second))
     return all(torch.equal(a[key][name], b[key][name]) for key in ("state_dict", "state_dict_ema") for name in a[key])
 
 

@@ -37,7 +37,7 @@ def train(config: str, epochs: int, settings: dict[str, Any]) -> dict[str, float
     result = {"step": seconds(lambda: steps_of(trainer, count)) / count}
     if on_gpu:
         cache = trainer.batches.collator.cache
-        trainer.stepper.bma_gradient_ratio(next(trainer.batches.between(0, 1)))  # as a run does ten times
+        trainer.stepper.gradient_ratios(next(trainer.batches.between(0, 1)))  # as a run does ten times
         result["memory"] = torch.cuda.max_memory_reserved() - (cache.rows.nbytes if cache else 0)
     return result
 

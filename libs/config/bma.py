@@ -1,13 +1,17 @@
 """The keys under `train_cfg.bma`; docs/bma.md explains them."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from .section import Section, require
+from .registry import LossSection
+from .section import require
+
+if TYPE_CHECKING:
+    from .schema import Config
 
 
-class BMAConfig(Section):
+class BMAConfig(LossSection):
     enabled: bool = False
     weight: NonNegativeFloat = 0.05
     sigma: PositiveFloat = 1.0
@@ -25,6 +29,9 @@ class BMAConfig(Section):
         require(self.loss != "exact" or self.power >= 1, "the exact loss needs a power of 1 or more. Raise the power.")
         return self
 
-    @property
-    def active(self) -> bool:
-        return self.enabled and self.weight > 0
+    def check(self, cfg: "Config") -> None:
+        require(
+            self.source != "confidence" or cfg.model_name == "AFSD" or cfg.detector.is_plugin,
+            f"train_cfg.bma.source is confidence, but {cfg.model_name} has no start and end confidences. "
+            "Use pyramid or finest.",
+        )

@@ -5,6 +5,7 @@ from enum import Flag, auto
 from typing import Any
 
 from .schema import Config
+from .section import dotted
 
 
 class Affects(Flag):
@@ -109,28 +110,17 @@ def changes(old: Config, new: Config, wanted: Affects) -> list[str]:
     # A section that only one config uses is switched by another key, and that one is named.
     unused = tuple(f"{section}." for section in (*old.unused_sections, *new.unused_sections))
     stated_before, stated_after = dotted(old.model_dump(mode="json")), dotted(new.model_dump(mode="json"))
-    keys = [key for key in before | after if not key.startswith(unused)]
-    for section in sorted(set(old.unused_sections) ^ set(new.unused_sections)):
-        keys += [key for key in before | after if key in (f"{section}.enabled", f"{section}.weight")]
+    keys = [key for key in before | after if not key.startswith(unused) or _is_switch(key)]
     return differences(
         {key: stated_before.get(key, "absent") for key in keys}, {key: stated_after.get(key, "absent") for key in keys}
     )
+
+
+def _is_switch(key: str) -> bool:
+    return key.startswith("train_cfg.") and key.endswith((".enabled", ".weight"))
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """A line `key: old -> new` for each value that differs in two mappings."""
     pairs = {key: (old.get(key, "absent"), new.get(key, "absent")) for key in {**old, **new}}
     return [f"{key}: {before} -> {after}" for key, (before, after) in pairs.items() if before != after]
-
-
-def dotted(values: Any) -> Any:
-    """Nested sections written out as dotted keys."""
-    if not isinstance(values, Mapping):
-        return {} if values is None else values
-    flat = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat.update({f"{key}.{inner}": each for inner, each in dotted(value).items()})
-        else:
-            flat[str(key)] = value
-    return flat

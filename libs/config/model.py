@@ -5,18 +5,19 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from .detectors import AFSDConfig, FCOSConfig, TriDetConfig
-from .section import Section, require
+from .registry import OpenSection
+from .section import require
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
 Depth = Annotated[int, Field(ge=0, le=64)]
 Kernel = Annotated[int, Field(ge=1, le=63)]
 Window = Annotated[int, Field(le=4097)]  # 1 or less: global attention
 
-MAX_AFSD_FRAMES = 2**16  # in a window: the longest range that boundary pooling takes
 
+class ModelConfig(OpenSection):
+    own_key = "model"
 
-class ModelConfig(Section):
-    backbone_type: Literal["convTransformer", "conv"] = "convTransformer"
+    backbone_type: str = "convTransformer"
     fpn_type: Literal["identity", "fpn"] = "identity"
     backbone_arch: tuple[Depth, Depth, Depth] = (2, 2, 5)  # embedding layers, stem blocks, downsampling blocks
     scale_factor: int = Field(default=2, ge=2, multiple_of=2)
@@ -71,54 +72,3 @@ class ModelConfig(Section):
             f"model.regression_range has {len(self.regression_range)} ranges, but backbone_arch gives {levels} levels. "
             "Give one range per level.",
         )
-
-    def _check_embedding_and_neck(self, input_dim: int | list[int]) -> None:
-        parts = [len(dim) if isinstance(dim, list) else 0 for dim in (input_dim, self.embd_dim)]
-        require(parts[0] == parts[1], "dataset.input_dim and model.embd_dim must both be numbers, or equal lists.")
-        require(
-            self.backbone_arch[0] > 0 or parts[0] > 0 or input_dim == self.width,
-            "without embedding layers (the first number of model.backbone_arch), embd_dim must equal input_dim.",
-        )
-        require(
-            self.fpn_type == "fpn" or self.fpn_dim == self.width,
-            f"model.fpn_dim ({self.fpn_dim}) must equal embd_dim ({self.width}) when fpn_type is identity.",
-        )
-
-    def _check_groups(self, section: str, groups: int, **widths: int) -> None:
-        for key, width in widths.items():
-            require(width % groups == 0, f"model.{section}.groups ({groups}) must divide model.{key} ({width}).")
-
-    def check_actionformer(self, input_dim: int | list[int]) -> None:
-        self._check_embedding_and_neck(input_dim)
-        if self.backbone_type == "convTransformer":
-            require(self.width % self.n_head == 0, f"model.n_head ({self.n_head}) must divide embd_dim ({self.width}).")
-            require(
-                len(self.windows) == len(self.strides),
-                f"model.n_mha_win_size must be one number, or one for each of the {len(self.strides)} levels.",
-            )
-
-    def check_fcos(self) -> None:
-        require(self.backbone_arch[0] > 0, "FCOS needs an embedding layer. Raise the first number of backbone_arch.")
-        self._check_groups("fcos", self.fcos.groups, embd_dim=self.width, head_dim=self.head_dim)
-
-    def check_afsd(self, window: int) -> None:
-        afsd, levels = self.afsd, len(self.strides)
-        self._check_groups("afsd", afsd.groups, embd_dim=self.width)
-        require(self.width % 2 == 0, "AFSD gives half of its channels to each boundary. Make model.embd_dim even.")
-        require(
-            self.scale_factor == 2 and self.fpn_start_level == 0,
-            "AFSD needs model.scale_factor 2 and model.fpn_start_level 0.",
-        )
-        require(
-            afsd.multipliers is None or len(afsd.multipliers) == levels,
-            f"model.afsd.multipliers must have one number for each of the {levels} levels.",
-        )
-        require(
-            window * afsd.frames_per_step <= MAX_AFSD_FRAMES,
-            f"a window has over {MAX_AFSD_FRAMES} frames. Lower dataset.max_seq_len or model.afsd.frames_per_step.",
-        )
-
-    def check_tridet(self, input_dim: int | list[int]) -> None:
-        self._check_embedding_and_neck(input_dim)
-        self._check_groups("tridet", self.tridet.groups, embd_dim=self.width)
-        require(self.tridet.window % 2 == 1, "model.tridet.window must be odd.")

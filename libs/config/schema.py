@@ -1,6 +1,7 @@
 """A whole config. Keys and defaults are ActionFormer's; docs/configuration.md lists those that tadkit adds."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,10 +14,13 @@ from pydantic import (
     model_validator,
 )
 
+from ..plugins import how_to_load, load_plugin
+from . import built_in  # noqa: F401 (it registers what configs name)
 from .bma import BMAConfig
 from .dataset import DatasetConfig
 from .model import ModelConfig
-from .section import Fraction, Probability, Section, require
+from .registry import Component, Kind, OpenSection, find_component, find_section
+from .section import Fraction, Probability, Section, dotted, require
 
 _TIOU_PERCENT = {
     "thumos": range(30, 71, 10),
@@ -53,11 +57,14 @@ Device = Annotated[str, BeforeValidator(_device)]
 
 class LoaderConfig(Section):
     batch_size: int = Field(default=8, ge=1, le=65_536)  # over all devices
+    micro_batches: PositiveInt = 1  # parts that a batch passes in, one after the other, adding up their gradients
     num_workers: int = Field(default=4, ge=0, le=256)  # threads that read ahead
     crop_overlap: Probability | None = None  # set: a video gives as many crops as it has windows with this overlap
 
 
-class TrainConfig(Section):
+class TrainConfig(OpenSection):
+    own_key = "train_cfg"
+
     center_sample: Literal["radius", "none"] = "radius"
     center_sample_radius: PositiveFloat = 1.5
     loss_weight: float = 1.0  # 0 or less: balanced against the classification loss
@@ -97,6 +104,8 @@ class OptConfig(Section):
     momentum: Probability = 0.9
     weight_decay: NonNegativeFloat = 0.0
     learning_rate: PositiveFloat = 0.001
+    # Of the learning rate, by the start of the parameters' names. 0 freezes them.
+    rate_factors: Annotated[dict[str, NonNegativeFloat], BeforeValidator(dotted)] = Field(default={})
     epochs: PositiveInt = 30
     warmup: bool = True
     warmup_epochs: NonNegativeInt = 5
@@ -125,7 +134,7 @@ class Config(Section):
     devices: Annotated[list[Device], BeforeValidator(_as_list), Field(min_length=1)] = Field(default=["cuda:0"])
     train_split: Names = Field(default=["training"], min_length=1)
     val_split: Names = Field(default=["validation"], min_length=1)
-    model_name: Literal["LocPointTransformer", "FCOS", "AFSD", "TriDet"] = "LocPointTransformer"
+    model_name: str = "LocPointTransformer"
     output_folder: str = "./ckpt/"
     dataset: DatasetConfig
     loader: LoaderConfig = LoaderConfig()
@@ -140,12 +149,41 @@ class Config(Section):
         return self.dataset.tiou_thresholds or [percent / 100 for percent in _TIOU_PERCENT[self.dataset_name]]
 
     @property
+    def detector(self) -> Component:
+        return find_component("detector", self.model_name)
+
+    @property
+    def backbone(self) -> Component:
+        return find_component("backbone", self.model.backbone_type)
+
+    @property
+    def extra_losses(self) -> list[Component]:
+        """Those that are on, by name."""
+        return [each for each in self._with_section() if each.kind == "loss" and self.settings_of(each).active]
+
+    @property
+    def plugins(self) -> list[Component]:
+        """The components in use that are not tadkit's own."""
+        return [each for each in (self.detector, self.backbone, *self.extra_losses) if each.is_plugin]
+
+    def settings_of(self, component: Component) -> Any:
+        section = getattr(getattr(self, component.parent), component.key, None)
+        return component.settings() if section is None else section
+
+    @property
     def unused_sections(self) -> list[str]:
-        """The sections that change nothing, by dotted name: those of other detectors and of losses that are off."""
-        unused = [f"model.{name}" for name in ("fcos", "afsd", "tridet") if name != self.model_name.lower()]
-        if not self.train_cfg.bma.active:
-            unused.append("train_cfg.bma")
-        return unused
+        """The sections that change nothing, by dotted name: those of other models and of losses that are off."""
+        used = (self.detector, self.backbone, *self.extra_losses)
+        return [f"{each.parent}.{each.key}" for each in self._with_section() if each not in used]
+
+    def _with_section(self) -> list[Component]:
+        sections = [
+            (parent.own_key, key)
+            for parent in (self.model, self.train_cfg)
+            for key, value in parent
+            if isinstance(value, Section)
+        ]
+        return [component for place in sorted(sections) if (component := find_section(*place))]
 
     @property
     def resizes_rows(self) -> bool:
@@ -188,19 +226,36 @@ class Config(Section):
             all(label < self.dataset.num_classes for label in self.train_cfg.head_empty_cls),
             "train_cfg.head_empty_cls must hold ids below dataset.num_classes.",
         )
-        require(
-            self.train_cfg.bma.source != "confidence" or self.model_name == "AFSD",
-            f"train_cfg.bma.source is confidence, but {self.model_name} has no start and end confidences. "
-            "Use pyramid or finest.",
-        )
         self.model.check_ranges()
-        match self.model_name:
-            case "LocPointTransformer":
-                self.model.check_actionformer(self.input_parts)
-            case "FCOS":
-                self.model.check_fcos()
-            case "AFSD":
-                self.model.check_afsd(self.dataset.max_seq_len)
-            case "TriDet":
-                self.model.check_tridet(self.input_parts)
+        components = [self.detector, *(each for each in self._with_section() if each.kind == "loss")]
+        if self.backbone.is_plugin or self.model_name == "LocPointTransformer":  # the others bring their own
+            components.append(self.backbone)
+        for component in components:
+            self.settings_of(component).check(self)
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _state_sections_in_use(cls, values: Any) -> Any:
+        """A plug-in's defaults are then stored with a run, and stay as they were if the plug-in is edited."""
+        model = (values.get("model") or {}) if isinstance(values, dict) else None
+        if not isinstance(model, dict):
+            return values
+        names: dict[Kind, Any] = {"detector": values.get("model_name"), "backbone": model.get("backbone_type")}
+        for kind, name in names.items():
+            if isinstance(name, str):
+                component = find_component(kind, name)
+                if component.is_plugin and component.settings.model_fields:
+                    model = {component.key: {}, **model}
+        return {**values, "model": model}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A config that is sent to another process takes its plug-ins along."""
+        modules = [each.module for each in (self.detector, self.backbone, *self._with_section()) if each.is_plugin]
+        return _received, (list(filter(None, map(how_to_load, modules))), self.model_dump(mode="json"))
+
+
+def _received(plugins: Sequence[str], values: dict[str, Any]) -> Config:
+    for plugin in plugins:
+        load_plugin(plugin)
+    return Config.model_validate(values)

@@ -1,10 +1,14 @@
 """What all sections of a config have in common."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..errors import suggest
+
+if TYPE_CHECKING:
+    from .schema import Config
 
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -20,12 +24,24 @@ class Section(BaseModel):
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if values is None:  # a heading with nothing under it
             return {}
-        if isinstance(values, dict) and (unknown := [str(key) for key in values if key not in cls.model_fields]):
-            remedies = [cls._remedy(key) for key in unknown]
-            listed = "" if all(remedies) else f" The keys here are {', '.join(cls.model_fields)}."
-            messages = (f"unknown key '{key}'.{remedy}" for key, remedy in zip(unknown[:10], remedies, strict=False))
-            raise ValueError(" ".join(messages) + listed)
+        return cls._checked(values) if isinstance(values, dict) else values
+
+    def check(self, cfg: "Config") -> None:
+        """For the settings of a detector, backbone or loss: raise ValueError if the rest of `cfg` does not suit."""
+
+    @classmethod
+    def _checked(cls, values: dict[Any, Any]) -> dict[Any, Any]:
+        if unknown := [key for key in values if key not in cls.model_fields]:
+            raise ValueError(cls._explain_unknown(unknown))
         return values
+
+    @classmethod
+    def _explain_unknown(cls, keys: list[Any], advice: str = "") -> str:
+        remedies = {key: cls._remedy(key) for key in map(str, keys[:10])}
+        message = " ".join(f"unknown key '{key}'.{remedy}" for key, remedy in remedies.items())
+        if not (advice or all(remedies.values())):
+            advice = f"The keys here are {', '.join(cls.model_fields)}."
+        return f"{message} {advice}".rstrip()
 
     @classmethod
     def _remedy(cls, key: str) -> str:
@@ -39,3 +55,16 @@ def require(condition: bool, message: str) -> None:
     """For validators: refuse a combination of settings."""
     if not condition:
         raise ValueError(message)
+
+
+def dotted(values: Any) -> Any:
+    """Nested sections written out as dotted keys."""
+    if not isinstance(values, Mapping):
+        return {} if values is None else values
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key}.{inner}": each for inner, each in dotted(value).items()})
+        else:
+            flat[str(key)] = value
+    return flat

@@ -3,10 +3,7 @@
 import functools
 import math
 import random
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 import torch
@@ -16,13 +13,12 @@ from ..config import Config
 from ..errors import TadkitError
 from ..ops.distributed import rank, world_size
 from ..ops.packing import Batch, Packing, round_up, slot_rows
-from ..structures import Clip
+from ..prefetch import read_ahead
+from ..structures import Clip, Segments
 from .dataset import VideoDataset
 from .features.rows import VideoFeatures
 from .features.transforms import Scaling
 
-T = TypeVar("T")
-U = TypeVar("U")
 _SIZES = 16  # a training batch has one of this many sizes, so that kernels and CUDA graphs are reused
 _CPU_CACHE_BYTES = 2**31
 
@@ -74,24 +70,10 @@ class Collator:
         self, clips: Sequence[Clip], *, cropped: bool = False, quantum: int = 1, span: int = 1, segments: int = 1
     ) -> Batch:
         """A `cropped` clip counts as a video of its own. Slots come in multiples of `quantum`; the rest are minima."""
-        packing, coarsest = self.packing, self.packing.strides[-1]
-        lengths = [clip.length for clip in clips]
         offsets = [0 if cropped else clip.start for clip in clips]
-        padded = [packing.padded_length(clip.length if cropped else self.videos[clip.video].length) for clip in clips]
-        sizes = [
-            packing.footprint(n, limit - offset) for n, limit, offset in zip(lengths, padded, offsets, strict=True)
-        ]
-        starts = np.cumsum([0, *sizes[:-1]])
-        slots = round_up(sum(sizes), round_up(quantum, coarsest))
-
-        labels = np.full((len(clips), max(segments, *(len(clip.segments) for clip in clips))), -1)
-        bounds = np.zeros((*labels.shape, 2), np.float32)
-        for n, clip in enumerate(clips):
-            count = len(clip.segments)
-            bounds[n, :count], labels[n, :count] = clip.segments.bounds, clip.segments.labels
-        features = self.cache.gather(clips, starts, slots) if self.cache else self._read(clips, starts, slots)
-        arrays = (starts, np.array(lengths), np.array(offsets), np.array(padded), bounds, labels)
-        return Batch._make([features, *map(torch.from_numpy, arrays), round_up(max(span, *lengths), coarsest)])
+        whole = [clip.length if cropped else self.videos[clip.video].length for clip in clips]
+        read = self.cache.gather if self.cache else self._read
+        return _pack(clips, offsets, whole, self.packing, read, quantum=quantum, span=span, segments=segments)
 
     def _read(self, clips: Sequence[Clip], starts: np.ndarray, slots: int) -> Tensor:
         features = torch.empty(slots, self.videos[0].width, dtype=self.dtype, pin_memory=self.device.type == "cuda")
@@ -100,6 +82,68 @@ class Collator:
             features[start : start + clip.length] = torch.from_numpy(rows)
             features[start + clip.length : stop] = 0
         return features
+
+
+def _pack(
+    clips: Sequence[Clip],
+    offsets: Sequence[int],
+    video_lengths: Sequence[int],
+    packing: Packing,
+    read: Callable[[Sequence[Clip], np.ndarray, int], Tensor],
+    *,
+    quantum: int = 1,
+    span: int = 1,
+    segments: int = 1,
+) -> Batch:
+    """`read` gives the features, from the clips, their first slots and the number of slots."""
+    coarsest, lengths = packing.strides[-1], [clip.length for clip in clips]
+    padded = [packing.padded_length(length) for length in video_lengths]
+    sizes = [packing.footprint(n, limit - offset) for n, limit, offset in zip(lengths, padded, offsets, strict=True)]
+    starts = np.cumsum([0, *sizes[:-1]])
+    slots = round_up(sum(sizes), round_up(quantum, coarsest))
+
+    labels = np.full((len(clips), max(segments, *(len(clip.segments) for clip in clips))), -1)
+    bounds = np.zeros((*labels.shape, 2), np.float32)
+    for n, clip in enumerate(clips):
+        count = len(clip.segments)
+        bounds[n, :count], labels[n, :count] = clip.segments.bounds, clip.segments.labels
+    return Batch(
+        features=read(clips, starts, slots),
+        starts=torch.from_numpy(starts),
+        lengths=torch.from_numpy(np.array(lengths)),
+        offsets=torch.from_numpy(np.array(offsets)),
+        padded=torch.from_numpy(np.array(padded)),
+        segments=torch.from_numpy(bounds),
+        labels=torch.from_numpy(labels),
+        span=round_up(max(span, *lengths), coarsest),
+    )
+
+
+def example_batch(
+    cfg: Config,
+    packing: Packing,
+    lengths: Sequence[int] = (61, 23, 40),
+    *,
+    dtype: torch.dtype = torch.float32,
+    labelled: bool = True,
+    quantum: int = 1,
+    span: int = 1,
+) -> Batch:
+    """Random clips for trying a model, each with a short and a long action. A clip depends only on its length."""
+    clips = []
+    for n, length in enumerate(min(length, cfg.dataset.max_seq_len) for length in lengths):
+        bounds = np.array([[0.07, 0.17], [0.35, 0.79]]) * length - 0.4
+        labels = np.array([length, length + 1]) % cfg.dataset.num_classes
+        clips.append(Clip(n, 0, length, Segments(bounds, labels) if labelled else Segments()))
+
+    def read(clips: Sequence[Clip], starts: np.ndarray, slots: int) -> Tensor:
+        features = torch.zeros(slots, cfg.input_width, dtype=dtype)
+        for clip, start in zip(clips, starts.tolist(), strict=True):
+            generator = torch.Generator().manual_seed(clip.length)
+            features[start : start + clip.length] = torch.randn(clip.length, cfg.input_width, generator=generator)
+        return features
+
+    return _pack(clips, [0] * len(clips), [clip.length for clip in clips], packing, read, quantum=quantum, span=span)
 
 
 class TrainingBatches:
@@ -122,7 +166,10 @@ class TrainingBatches:
             self.collator.cache = FeatureCache(dataset.videos, scaling, device, dtype, cfg.loader.num_workers)
 
         self.span = min(int(dataset.lengths.max()), cfg.dataset.max_seq_len)
-        largest = math.ceil(cfg.loader.batch_size / world_size()) * packing.footprint(self.span, packing.min_length)
+        self.parts = cfg.loader.micro_batches
+        largest = math.ceil(cfg.loader.batch_size / world_size() / self.parts) * packing.footprint(
+            self.span, packing.min_length
+        )
         # The sizes count down from the largest batch, which is a common one.
         self.quantum = round_up(math.ceil(largest / _SIZES), packing.strides[-1])
         self.max_slots = round_up(largest, packing.strides[-1])
@@ -137,12 +184,14 @@ class TrainingBatches:
         return [self.dataset.crop(self.draws[draw], random.Random(hash((seed, epoch, draw)))) for draw in draws]
 
     def between(self, first: int, stop: int) -> Generator[Batch, None, None]:
+        """One batch for each part of each of these steps."""
         workers = 0 if self.collator.cache else self.cfg.loader.num_workers
-        for batch in read_ahead(self._batch, range(first, stop), workers):
+        for batch in read_ahead(self._batch, range(first * self.parts, stop * self.parts), workers):
             yield batch.to(self.device)
 
-    def _batch(self, step: int) -> Batch:
-        clips, packing = self.clips(step)[rank() :: world_size()], self.collator.packing
+    def _batch(self, number: int) -> Batch:
+        step, part = divmod(number, self.parts)
+        clips, packing = self.clips(step)[rank() :: world_size()][part :: self.parts], self.collator.packing
         spare = self.max_slots - sum(packing.footprint(clip.length, packing.min_length) for clip in clips)
         slots = self.max_slots - spare // self.quantum * self.quantum
         return self.collator(clips, cropped=True, quantum=slots, span=self.span, segments=max(self.segments, 1))
@@ -157,22 +206,12 @@ def steps_per_epoch(dataset: VideoDataset, cfg: Config) -> int:
         raise TadkitError(
             f"loader.batch_size is {size} in all, for {world_size()} processes. Give each at least one clip."
         )
+    if (parts := cfg.loader.micro_batches) > 1 and size % (parts * world_size()):
+        raise TadkitError(
+            f"loader.batch_size is {size} in all, and does not divide into loader.micro_batches ({parts}) for each "
+            f"process. Make it a multiple of {parts * world_size()}."
+        )
     return count // size
-
-
-def read_ahead(read: Callable[[T], U], items: Iterable[T], workers: int) -> Generator[U, None, None]:
-    """`map`, with up to `workers` results being prepared in threads."""
-    if not workers:
-        yield from map(read, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[U]] = deque()
-        for item in items:
-            pending.append(pool.submit(read, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _draws(dataset: VideoDataset, cfg: Config) -> list[int]:

@@ -12,7 +12,7 @@ from ..errors import TadkitError, first_few
 from ..formats.annotations import read_annotations
 from ..formats.findings import refuse
 from ..structures import Annotations, Clip, Segments
-from .classes import AGNOSTIC, output_classes, relabelled, used_classes
+from .classes import AGNOSTIC, as_configured, output_classes, relabelled, used_classes
 from .features.rows import VideoFeatures
 from .features.store import FeatureStore, missing_data
 
@@ -39,7 +39,7 @@ class VideoDataset:
         self.cfg, self.split, self.training = cfg, tuple(split), training
         if source is None and not os.path.exists(data.json_file):
             raise missing_data(data.json_file, "dataset.json_file")
-        self.all_annotations = everything = source or read_annotations(data.json_file)  # of every subset
+        self.all_annotations = everything = as_configured(source or read_annotations(data.json_file), data)
         annotations, used = everything.select(split), set(used_classes(everything))
 
         self.classes = output_classes(everything, data)  # the names of the model's outputs

@@ -15,9 +15,13 @@ from torch import Tensor, nn
 
 from ..config import Config, validate
 from ..config.identity import KEYS, Affects, changes, differences
+from ..config.model import ModelConfig
+from ..config.registry import find_section
+from ..config.schema import TrainConfig
 from ..datasets.features.transforms import Scaling
 from ..errors import TadkitError, first_few
 from ..files import atomic_path, check_version
+from ..plugins import plugin_name
 
 FORMAT_VERSION = 2
 SUFFIX = ".pth.tar"
@@ -58,20 +62,23 @@ class Checkpoint:
     threshold: float | None = None  # the score with the best F1 on the validation videos
     scaling: Scaling | None = None
     lineage: Lineage = Lineage()
+    unloaded_losses: tuple[str, ...] = ()  # of plug-ins; only training needs them, so `config` leaves them out
 
     @property
     def videos(self) -> tuple[str, ...]:
         """All that the weights were ever trained on."""
         return tuple(dict.fromkeys((*self.lineage.videos, *self.lineage.parent_videos)))
 
-    def weights(self, *, ema: bool = True) -> dict[str, Tensor]:
+    def weights(self, *, ema: bool = True, with_losses: bool = False) -> dict[str, Tensor]:
+        """The detector's `state_dict`; `with_losses`, also the parameters that extra losses have of their own."""
         stored = self.ema_weights if ema else self.trained_weights
         if not isinstance(stored, Mapping) or not all(isinstance(value, Tensor) for value in stored.values()):
             kind = "EMA weights" if ema else "weights"
             raise TadkitError(f"{self.path}: it holds no {kind}. Give a checkpoint written by training.")
         if broken := [str(name) for name, value in stored.items() if not value.sum().isfinite()]:
             raise TadkitError(f"{self.path}: {first_few(broken, 2)} are not finite. Use an earlier checkpoint.")
-        return {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
+        weights = {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
+        return weights if with_losses else detector_weights(weights)
 
     def check_fits(self, cfg: Config, model: nn.Module) -> None:
         """Refuse a model or features that are not those of the checkpoint, and say what differs."""
@@ -93,6 +100,10 @@ class Checkpoint:
                 + "\n  ".join(mismatches)
                 + "\nUse the config that it was trained with."
             )
+
+
+def detector_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value for name, value in weights.items() if not name.startswith("extra_losses.")}
 
 
 def checkpoint_name(epoch: int, extra_steps: int = 0) -> str:
@@ -151,8 +162,8 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
     if (version := content.get("format_version")) is None:
         return stored
     check_version(path, version, FORMAT_VERSION)
-    config = validate(Config, content.get("config"), path)
     extras = validate(_Extras, content, f"{path} is damaged")
+    config, unloaded_losses = _config(path, extras)
     if len(extras.classes) != config.dataset.num_classes:
         raise TadkitError(f"{path}: its class names are damaged. Copy it again.")
     return replace(
@@ -162,18 +173,41 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         threshold=extras.threshold,
         scaling=_scaling(path, extras.scaling, config),
         lineage=Lineage(extras.videos, extras.parent_videos, extras.digests),
+        unloaded_losses=unloaded_losses,
     )
 
 
 class _Extras(BaseModel):
     """The plain values that tadkit adds to ActionFormer's keys. Those with a default are new in version 2."""
 
+    config: dict[str, Any]
     classes: tuple[str, ...]
     videos: tuple[str, ...]
     threshold: FiniteFloat | None
     parent_videos: tuple[str, ...] = ()
     digests: dict[str, str] = {}
+    plugins: dict[str, str] = {}  # the file or module of each one in use, for messages
     scaling: dict[str, list[FiniteFloat]] | None = None
+
+
+def _config(path: Path, extras: _Extras) -> tuple[Config, tuple[str, ...]]:
+    """The stored config without the sections of plug-ins that are not loaded, and the losses among those."""
+    values, unloaded_losses = dict(extras.config), []
+    for parent in (ModelConfig, TrainConfig):
+        if not isinstance(section := values.get(parent.own_key), dict):
+            continue
+        sections = [key for key, value in section.items() if key not in parent.model_fields and isinstance(value, dict)]
+        unloaded = [key for key in sections if find_section(parent.own_key, key) is None]
+        values[parent.own_key] = {key: value for key, value in section.items() if key not in unloaded}
+        if parent is TrainConfig:
+            unloaded_losses = [key for key in unloaded if key in extras.plugins]
+    for key, source in extras.plugins.items():
+        if key not in unloaded_losses and not any(find_section(parent, key) for parent in ("model", "train_cfg")):
+            raise TadkitError(
+                f"{path}: its model needs '{key:.60}' from the plug-in {source!r:.100}. Pass that with --plugin "
+                "FILE_OR_MODULE, or in Python import it first."
+            )
+    return validate(Config, values, path), tuple(unloaded_losses)
 
 
 def _progress(content: Mapping[str, Any]) -> Progress | None:
@@ -205,6 +239,7 @@ def _content(checkpoint: Checkpoint) -> dict[str, Any]:
         "scaling": scaling and {"centre": scaling.centre.tolist(), "factor": scaling.factor.tolist()},
         "videos": list(lineage.videos),
         "parent_videos": list(lineage.parent_videos),
+        "plugins": {plugin.key: plugin_name(plugin.module) for plugin in cfg.plugins},
         "digests": dict(lineage.digests),
         "state_dict": {_PREFIX + name: value for name, value in checkpoint.trained_weights.items()},
         "state_dict_ema": {_PREFIX + name: value for name, value in checkpoint.ema_weights.items()},

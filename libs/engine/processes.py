@@ -17,7 +17,7 @@ import torch.multiprocessing as mp
 from ..config import Config
 from ..errors import TadkitError, error_summary
 from ..ops.distributed import gather, rank, world_size
-from .runtime import available_devices, own_device
+from .runtime import available_devices, prepare_process
 
 T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -63,6 +63,7 @@ def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
         with _process_group(cfg):
             return work(cfg, *args)
     if (count := len(available_devices(cfg))) == 1:
+        prepare_process(cfg)
         return work(cfg, *args)
     outcomes = mp.get_context("spawn").SimpleQueue()
     level = logging.getLogger("tadkit").getEffectiveLevel()
@@ -123,7 +124,7 @@ def _process_group(cfg: Config, **options: Any) -> Iterator[None]:
     log.setLevel(logging.ERROR if rank() else level)
     finished = False
     try:
-        own_device(cfg)
+        prepare_process(cfg)
         yield
         finished = True
     except RuntimeError as error:

@@ -9,15 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import nn
 
 from ..config import Config
 from ..errors import TadkitError, error_summary
 from ..ops.distributed import rank, world_size
 
 _log = logging.getLogger(__name__)
-# Smaller models gain nothing from bfloat16: their time goes into calls, not arithmetic.
-_BFLOAT16_FROM_PARAMETERS = 500_000
 
 
 def available_devices(cfg: Config) -> list[torch.device]:
@@ -40,17 +37,37 @@ def own_device(cfg: Config) -> torch.device:
     """The device of this process."""
     devices, local = available_devices(cfg), int(os.environ.get("LOCAL_RANK", rank()))
     if devices[0].type == "cpu":
-        _reuse_freed_memory()
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for the kernels of every batch size
         return devices[0]
     if world_size() > 1 and len(devices) == 1:  # torchrun, with a config that lists no devices of its own
         devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     if local >= len(devices):
         raise TadkitError(f"process {local} of this machine has no GPU. Start at most {len(devices)} processes here.")
-    torch.cuda.set_device(devices[local])
-    if cfg.runtime.precision == "float32":
-        torch.backends.cudnn.allow_tf32 = False  # by default, convolutions round their inputs to 10 bits
     return devices[local]
+
+
+def prepare_process(cfg: Config) -> None:
+    """Tune the whole process for the work. Training and the commands do this; loading a model does not."""
+    device = own_device(cfg)
+    if device.type == "cpu":
+        _reuse_freed_memory()
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for the kernels of every batch size
+    elif device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
+@contextmanager
+def computing_on(device: torch.device, cfg: Config) -> Iterator[None]:
+    """Makes a GPU the current one, with the config's precision, and undoes both afterwards."""
+    if device.type != "cuda":
+        yield
+        return
+    allowed = torch.backends.cudnn.allow_tf32  # by default, convolutions round their inputs to 10 bits
+    torch.backends.cudnn.allow_tf32 = allowed and cfg.runtime.precision != "float32"
+    try:
+        with torch.cuda.device(device):
+            yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allowed
 
 
 def _reuse_freed_memory() -> None:
@@ -59,17 +76,6 @@ def _reuse_freed_memory() -> None:
         mallopt, mmap_threshold, trim_threshold = ctypes.CDLL(None).mallopt, -3, -1
         if mallopt(mmap_threshold, 2**28):
             mallopt(trim_threshold, 2**31 - 1)
-
-
-def working_dtype(cfg: Config, model: nn.Module, device: torch.device) -> torch.dtype:
-    if cfg.runtime.precision != "auto":
-        return getattr(torch, cfg.runtime.precision)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    large = sum(parameter.numel() for parameter in model.parameters()) >= _BFLOAT16_FROM_PARAMETERS
-    return torch.bfloat16 if native and large else torch.float32
 
 
 @functools.cache

@@ -1,7 +1,7 @@
-"""ActionFormer's backbones: from packed features to one tensor per level of the pyramid."""
+"""Backbones: from packed features to one tensor per level of the pyramid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from ..config import Config
 from ..ops.attention import Neighbourhood
 from ..ops.packing import Batch, Level
 from .blocks import ConvBlock, TransformerBlock
-from .layers import MaskedConv, optional_norms
+from .layers import MaskedConv, max_pool, optional_norms
 
 
 class Backbone(nn.Module):
@@ -88,6 +88,37 @@ class ConvBackbone(Backbone):
         for n, block in enumerate(self.branch):
             outputs.append(block(outputs[-1], levels[n], levels[n + 1]))
         return outputs
+
+
+class BlockBackbone(Backbone):
+    """ActionFormer's embedding and levels, round blocks in ordinary PyTorch. Max pooling leads from level to level.
+
+    `make_block()` gives a module that is called with x (clips, model.embd_dim, steps) and a mask (clips, 1, steps), and
+    gives a tensor like x. Both are 0 after a clip's end. Each clip has its own row, so none can leak into another.
+    """
+
+    def __init__(self, cfg: Config, make_block: Callable[[], nn.Module]) -> None:
+        super().__init__(cfg)
+        self.positions = PositionTable(cfg.dataset.max_seq_len, cfg.model.width) if cfg.model.use_abs_pe else None
+        self.stem = nn.ModuleList(make_block() for _ in range(cfg.model.backbone_arch[1]))
+        self.branch = nn.ModuleList(make_block() for _ in cfg.model.strides[1:])
+
+    def forward(self, batch: Batch, levels: Sequence[Level]) -> list[Tensor]:
+        x = self.embed(batch.features, levels[0])
+        if self.positions is not None:
+            x = x + self.positions(batch, levels[0])
+        for block in self.stem:
+            x = self._on_each_clip(block, x, levels[0])
+        outputs = [x]
+        for n, block in enumerate(self.branch):
+            outputs.append(self._on_each_clip(block, max_pool(outputs[-1], levels[n], levels[n + 1]), levels[n + 1]))
+        return outputs
+
+    @staticmethod
+    def _on_each_clip(block: nn.Module, x: Tensor, level: Level) -> Tensor:
+        clips, inside = level.unpack(x)
+        mask = inside[:, None].to(x.dtype)
+        return level.pack(block(clips.mT * mask, mask).mT).to(x.dtype) * level.keep
 
 
 class PositionTable(nn.Module):

@@ -1,5 +1,6 @@
 """The few collective operations that training needs. With one process they do nothing."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 import torch.distributed as dist
@@ -31,3 +32,9 @@ def gather(value: T) -> list[T]:
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values
+
+
+def copy_from_first_process(tensors: Iterable[Tensor]) -> None:
+    if world_size() > 1:
+        for tensor in tensors:
+            dist.broadcast(tensor, 0)

@@ -54,7 +54,12 @@ class Batch(NamedTuple):
     span: int  # a multiple of the coarsest stride that no clip's length exceeds
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch._make([*(tensor.to(device, non_blocking=True) for tensor in self[:-1]), self.span])
+        moved = {name: tensor.to(device, non_blocking=True) for name, tensor in self.tensors().items()}
+        return Batch(**moved, span=self.span)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All fields but `span`, by name."""
+        return {name: value for name, value in self._asdict().items() if isinstance(value, Tensor)}
 
 
 class Level(NamedTuple):

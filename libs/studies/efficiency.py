@@ -20,7 +20,7 @@ from ..datasets import VideoDataset, VideoFeatures
 from ..datasets.batching import Collator
 from ..engine.inference.chunks import chunks
 from ..engine.inference.predictor import Predictor
-from ..engine.runtime import explained_memory_errors, own_device
+from ..engine.runtime import computing_on, explained_memory_errors, own_device, prepare_process
 from ..engine.training.trainer import Trainer
 from ..modeling.detectors import build_detector
 from .measurements import Efficiency
@@ -32,8 +32,9 @@ _REPEATS = 3
 
 def measure(cfg: Config) -> Efficiency:
     """On the config's device. Configs with the same data, loader and seed are given the same videos and crops."""
+    prepare_process(cfg)
     device = own_device(cfg)
-    with explained_memory_errors("Lower loader.batch_size or dataset.max_seq_len."):
+    with explained_memory_errors("Lower loader.batch_size or dataset.max_seq_len."), computing_on(device, cfg):
         seconds, memory = _training_cost(cfg, device)
         dataset = VideoDataset(cfg, cfg.val_split, training=False)
         by_length = sorted(dataset.videos, key=lambda video: video.length)
@@ -92,8 +93,9 @@ def _training_cost(cfg: Config, device: torch.device) -> tuple[float, int]:
     before = torch.cuda.memory_allocated(device) if on_gpu else 0
 
     def train() -> None:
-        for step, batch in enumerate(trainer.batches.between(0, steps)):
-            trainer.stepper(batch, step)
+        trainer.step = 0
+        for _ in trainer.take_steps(steps):
+            pass
 
     with nullcontext() if on_gpu else tracker:
         trainer = Trainer(cfg)

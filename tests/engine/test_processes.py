@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from tadkit.config import load_config, parse_overrides
-from tadkit.engine.checkpoints import load_checkpoint
+from tadkit.engine.checkpoints import find_checkpoint, load_checkpoint
 from tadkit.engine.scoring import evaluate_run
 from tadkit.engine.training.trainer import train
 
@@ -83,6 +83,6 @@ def test_the_job_ends_with_an_error_if_a_process_dies(job):
 def test_sigterm_stops_all_processes_at_one_step(job, config):
     job.terminate()
     error = job.communicate(timeout=120)[1]
-    content = load_checkpoint(config.parent / "ckpt/tiny_job").content
+    content = torch.load(find_checkpoint(config.parent / "ckpt/tiny_job"))
     assert f"stopped and saved at step {3 * content['epoch'] + content['extra_steps']}." in error
     assert job.returncode == 1 and "Traceback" not in error

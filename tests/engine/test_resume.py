@@ -14,7 +14,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tadkit.config import load_config
-from tadkit.engine.checkpoints import list_checkpoints, load_checkpoint
+from tadkit.engine.checkpoints import find_checkpoint, list_checkpoints, load_checkpoint
 from tadkit.engine.processes import Interrupted
 from tadkit.engine.training.run import open_run
 from tadkit.engine.training.step import Stepper
@@ -23,7 +23,7 @@ from tadkit.errors import TadkitError
 
 
 def assert_same_bits(first, second):
-    first, second = load_checkpoint(first).content, load_checkpoint(second).content
+    first, second = torch.load(find_checkpoint(first)), torch.load(find_checkpoint(second))
     for key in ("state_dict", "state_dict_ema", "carried"):
         torch.testing.assert_close(first[key], second[key], rtol=0, atol=0)
     torch.testing.assert_close(first["optimizer"]["state"], second["optimizer"]["state"], rtol=0, atol=0)

@@ -56,12 +56,14 @@ def test_weights_stay_as_they_are_from_the_first_bad_loss(config):
 
 @pytest.mark.parametrize("kind", ["AdamW", "SGD"])
 def test_the_flat_optimiser_equals_torchs(config, kind):
-    cfg = load_config(config, {"opt.type": kind})
+    cfg = load_config(config, {"opt.type": kind, "opt.rate_factors.cls_head": 0.25})
     ours = build_detector(cfg)
     theirs, flat = copy.deepcopy(ours), FlatOptimizer(ours, cfg, torch.float32)
     groups = [
-        {"params": [theirs.get_parameter(name) for name in names], "weight_decay": decay}
-        for names, decay in zip(parameter_groups(theirs), (0.05, 0.0), strict=True)
+        {"params": [theirs.get_parameter(name) for name in group.names], "weight_decay": decay, "lr": 0.01 * factor}
+        for group, decay, factor in zip(
+            parameter_groups(theirs, cfg.opt), (0.05, 0, 0.05, 0), (1, 1, 0.25, 0.25), strict=True
+        )
     ]
     plain = torch.optim.AdamW(groups, 0.01) if kind == "AdamW" else torch.optim.SGD(groups, 0.01, momentum=0.9)
     flat.learning_rate.fill_(0.01)
@@ -69,7 +71,9 @@ def test_the_flat_optimiser_equals_torchs(config, kind):
         plain.zero_grad()
         for model in (ours, theirs):
             sum(((p * (n + step)).sin() + p.square()).sum() for n, p in enumerate(model.parameters())).backward()
-        torch.testing.assert_close(flat.step(torch.zeros(())), torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1))
+        torch.testing.assert_close(
+            flat.step(flat.take_gradient(), torch.zeros(())), torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        )
         plain.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(flat.state_dict()["state"], plain.state_dict()["state"], atol=1e-4, rtol=1e-3)

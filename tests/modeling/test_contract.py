@@ -7,6 +7,7 @@ from clips import pack
 from tiny import CLASSES, DETECTORS, WIDTH, WINDOW, tiny_config, write_tiny_data
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tadkit import testing
 from tadkit.datasets import wrap_features
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.inference.predictor import Predictor
@@ -50,32 +51,14 @@ def built(cfg, dtype=torch.float32):
 def step(cfg, lengths=(61, 23, 40), segments=SEGMENTS, dtype=torch.float32, **options):
     """The loss terms and the flat gradient."""
     detector = built(cfg, dtype)
-    terms = Objective(detector, cfg.train_cfg.bma)(pack(cfg, detector, arrays(*lengths), segments, dtype, **options))
+    terms = Objective(detector, cfg)(pack(cfg, detector, arrays(*lengths), segments, dtype, **options))
     terms["final_loss"].backward()
     return terms, torch.cat([parameter.grad.flatten().float() for parameter in detector.parameters()])
-
-
-@torch.no_grad()
-def candidates(detector, batch, video):
-    found = detector.decode(detector(batch))
-    own = found.clip == video
-    inside = found.position < batch.lengths[video]
-    assert not found.scores[own & ~inside].any()
-    return found.bounds[own & inside], found.scores[own & inside]
 
 
 def test_overfits_a_tiny_set(name, data):
     cfg = tiny_config(name, data, {"val_split": "training", **BMA})
     assert evaluate_run(cfg, train(cfg, ckpt_freq=0)).average_mAP > 0.9
-
-
-def test_a_result_does_not_depend_on_the_batch(name):
-    cfg, videos = tiny_config(name), arrays(37, 1, 64, WINDOW, 6)
-    detector = built(cfg).eval()
-    together = pack(cfg, detector, videos, quantum=512)
-    for n, video in enumerate(videos):
-        alone = candidates(detector, pack(cfg, detector, [video]), 0)
-        torch.testing.assert_close(candidates(detector, together, n), alone, atol=1e-4, rtol=1e-4)
 
 
 def test_the_loss_does_not_depend_on_padding_or_order(name):
@@ -89,6 +72,7 @@ def test_the_shares_of_two_processes_add_up_to_the_whole_batch(name, monkeypatch
     whole, gradient = step(cfg)
     shares, sent = [((23, 40), SEGMENTS[1:]), ((61,), SEGMENTS[:1])], [[], []]
     monkeypatch.setattr(distributed, "world_size", lambda: 2)
+    monkeypatch.setattr("tadkit.modeling.objective.world_size", lambda: 2)
     # The processes take turns: first to say what they would send, then with what the other one sent.
     for share, own in zip(shares, sent, strict=True):
         monkeypatch.setattr(distributed.dist, "all_reduce", own.append)
@@ -107,7 +91,7 @@ def test_a_checkpoint_round_trips(name, data):
     trainer.fit(data / "run")
     cfg, optimizer, checkpoint = trainer.cfg, trainer.stepper.optimizer, load_checkpoint(data / "run")
     detector = build_detector(cfg)
-    detector.load_state_dict(optimizer.views(optimizer.ema))
+    detector.load_state_dict(optimizer.model_state(optimizer.ema))
     videos = [wrap_features(array, cfg, fps=30) for array in arrays(50, 3 * WINDOW)]
     before, after = (
         predictor.detect(videos, ["short", "long"])
@@ -163,7 +147,7 @@ def test_inference_is_the_same_with_bma(name):
         batch = pack(cfg, detector, arrays(50, 20))
         with torch.no_grad(), Recorder() as recorder:
             detector.decode(detector(batch))
-        seen.append((Objective(detector, cfg.train_cfg.bma).state_dict(), recorder.calls))
+        seen.append((Objective(detector, cfg).state_dict(), recorder.calls))
     torch.testing.assert_close(seen[0][0], seen[1][0], atol=0, rtol=0)
     assert seen[0][1] == seen[1][1] != []
 
@@ -195,7 +179,7 @@ def test_a_step_needs_no_values_on_the_host(name):
 def test_a_step_traces_as_one_graph(name):
     cfg = tiny_config(name)
     detector = built(cfg)
-    objective = torch.compile(Objective(detector, cfg.train_cfg.bma), fullgraph=True, backend="eager", dynamic=False)
+    objective = torch.compile(Objective(detector, cfg), fullgraph=True, backend="eager", dynamic=False)
     terms = objective(pack(cfg, detector, arrays(61, 23, 40), SEGMENTS))
     terms["final_loss"].backward()
     gradient = torch.cat([parameter.grad.flatten() for parameter in detector.parameters()])
@@ -222,14 +206,9 @@ def test_features_that_overflow_give_a_loss_that_the_trainer_can_report(name):
     detector = built(cfg)
     batch = pack(cfg, detector, arrays(61, 23, 40), SEGMENTS)
     batch.features[5] = torch.inf
-    assert not Objective(detector, cfg.train_cfg.bma)(batch)["final_loss"].isfinite()
+    assert not Objective(detector, cfg)(batch)["final_loss"].isfinite()
 
 
-def test_bfloat16_is_close_to_float32(name):
-    cfg = tiny_config(name, overrides={"train_cfg.droppath": 0, **BMA})
-    (terms, gradient), (exact, exact_gradient) = step(cfg, dtype=torch.bfloat16), step(cfg)
-    torch.testing.assert_close(terms, exact, atol=0.02, rtol=0.05)  # this checks that they are float32, too
-    assert torch.cosine_similarity(gradient, exact_gradient, dim=0) > 0.9
-    detector = built(cfg, torch.bfloat16).eval()
-    bounds, scores = candidates(detector, pack(cfg, detector, arrays(50), dtype=torch.bfloat16), 0)
-    assert bounds.dtype == scores.dtype == torch.float32
+@pytest.mark.parametrize("check", testing.CHECKS)
+def test_the_public_contract(name, check):
+    check(tiny_config(name, overrides=BMA))

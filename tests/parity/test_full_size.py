@@ -35,7 +35,7 @@ def test_defaults_tensors_and_optimiser_order(shared, tmp_path, name):
     assert cfg == load_settings(expected["resolved_config"], tmp_path)
     with torch.device("meta"):
         detector = build_detector(cfg)
-    decayed, rest = parameter_groups(detector)
+    decayed, rest = (group.names for group in parameter_groups(detector, OptConfig()))
     assert expected["tensors"] == {
         f"module.{key}": {
             "shape": list(value.shape),

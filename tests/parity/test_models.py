@@ -121,7 +121,7 @@ def test_optimisation_steps(shared, run, first, device):
     stepper = Stepper(detector, cfg, own_device(cfg), steps_per_epoch=2)
     optimizer = stepper.optimizer
     if run == "resume":
-        optimizer.restore(checkpoint.weights(ema=False), checkpoint.weights(), checkpoint.content["optimizer"])
+        optimizer.restore(checkpoint.weights(ema=False), checkpoint.weights(), checkpoint.progress.optimizer)
     if device.type == "cuda":
         stepper.capture(max_slots=512)
     for n, step in enumerate(range(first, 10)):

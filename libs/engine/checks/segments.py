@@ -63,8 +63,7 @@ def inspect_reach(dataset: VideoDataset, findings: Findings) -> None:
     owners, rows = np.repeat(np.array(dataset.ids, object), counts), np.repeat(dataset.lengths, counts)
     crops = cfg.dataset.max_seq_len + 2 * np.repeat([grid.offset for grid in dataset.grids], counts)
     uncropped = (rows > cfg.dataset.max_seq_len) & (cfg.dataset.trunc_thresh * np.diff(bounds)[:, 0] > crops)
-    # AFSD matches points by a rule of its own, which is not checked here.
-    unmatched = np.zeros_like(uncropped) if cfg.model_name == "AFSD" else ~uncropped & ~matchable(cfg, bounds, rows)
+    unmatched = ~uncropped & ~matchable(cfg, bounds, rows)
     longer = "Raise dataset.max_seq_len or downsample_rate."
     remedy = "lower dataset.downsample_rate" if cfg.rows_per_step > 1 else "use a smaller stride"
     finer = f"If they are shorter than a step, {remedy}; otherwise widen model.regression_range."
@@ -79,19 +78,7 @@ def inspect_reach(dataset: VideoDataset, findings: Findings) -> None:
 
 
 def matchable(cfg: Config, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(N,) whether some point matches each of the (N, 2) segments, in steps, in a whole video of `rows` (N,) rows."""
-    import torch
+    """`Detector.can_match` for the config's detector."""
+    from ...modeling.detectors import build_unseeded
 
-    from ...modeling.targets import matches
-
-    radius = cfg.train_cfg.center_sample_radius if cfg.train_cfg.center_sample == "radius" else None
-    centres, halves = bounds.mean(axis=1), np.diff(bounds)[:, 0] / 2
-    segments, matched = torch.from_numpy(bounds)[:, None], np.zeros(len(bounds), bool)
-    strides = cfg.model.strides[cfg.model.fpn_start_level :]
-    for stride, (low, high) in zip(strides, cfg.model.regression_range, strict=True):
-        # Only the range's lower end favours points far from the centre, so on each side the nearest that meets it wins.
-        away = np.maximum(low - halves, 0)
-        slots = np.stack([np.floor((centres - away) / stride), np.ceil((centres + away) / stride)], axis=1)
-        points = torch.from_numpy(np.clip(slots, 0, (rows[:, None] - 1) // stride) * stride)
-        matched |= matches(points, torch.tensor(stride), torch.tensor([low, high]), segments, radius).any(dim=1).numpy()
-    return matched
+    return build_unseeded(cfg).can_match(bounds, rows)

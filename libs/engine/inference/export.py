@@ -16,8 +16,9 @@ from torch.export import Dim, ExportedProgram
 
 from ...datasets.features.transforms import InputStage, Scaling
 from ...errors import TadkitError
-from ...files import atomic_path, check_writable
+from ...files import check_writable
 from ...ops.packing import Batch, round_up
+from ...ownership import output_path
 from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
 from .predictor import Predictor
 from .trained import Trained
@@ -94,7 +95,7 @@ def export(trained: Trained, paths: Sequence[Path]) -> None:
     with _quiet():
         program = _trace(model, probes[0])
         for path in paths:
-            with atomic_path(path) as partial:
+            with output_path(path) as partial:
                 run = _WRITERS[path.suffix.lower()](program, metadata, partial)
                 for probe in probes:
                     _compare(path, model(*probe), run(*probe))

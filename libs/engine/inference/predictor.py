@@ -12,15 +12,17 @@ from tqdm import tqdm
 from ...config import Config
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
-from ...datasets.batching import Collator, read_ahead
+from ...datasets.batching import Collator
 from ...datasets.features.transforms import Scaling
 from ...errors import TadkitError
-from ...modeling.detectors import Candidates, Detector, build_detector
+from ...modeling.detectors import Candidates, Detector, build_unseeded
 from ...ops.distributed import gather, rank, world_size
 from ...ops.packing import Batch
+from ...prefetch import read_ahead
 from ...structures import Detections
 from ..checkpoints import Checkpoint
-from ..runtime import explained_memory_errors, own_device, working_dtype
+from ..precision import cast_parameters, working_dtype
+from ..runtime import computing_on, explained_memory_errors, own_device
 from .chunks import Chunk, batches, chunks
 from .suppression import ScoredSegments, nms, tile_span, tiled_nms
 
@@ -37,14 +39,13 @@ class Predictor:
         self.scaling = scaling
         self.cfg, self.classes, self.device = cfg, tuple(classes), own_device(cfg)
         self.dtype = working_dtype(cfg, detector, self.device)
-        for parameter in detector.parameters():
-            parameter.data = parameter.data.to(self.dtype)
+        cast_parameters(detector, self.dtype)
         self.detector = detector.to(self.device).eval().requires_grad_(False)
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, cfg: Config, classes: Sequence[str]) -> "Predictor":
         """With the checkpoint's EMA weights. `classes` names the outputs if the checkpoint does not."""
-        detector = build_detector(cfg)
+        detector = build_unseeded(cfg)
         checkpoint.check_fits(cfg, detector)
         detector.load_state_dict(checkpoint.weights())
         return cls(detector, cfg, checkpoint.classes or classes, checkpoint.scaling)
@@ -64,7 +65,12 @@ class Predictor:
         order = order[rank() :: world_size()] if shared else order
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]
         bar = tqdm(total=len(order), unit="video", leave=False, disable=None if progress and not rank() else True)
-        with bar, explained_memory_errors("Free the device, or set devices=cpu."), torch.inference_mode():
+        with (
+            bar,
+            explained_memory_errors("Free the device, or set devices=cpu."),
+            computing_on(self.device, self.cfg),
+            torch.inference_mode(),
+        ):
             for segments, count in self._suppressed(videos, order, settings):
                 columns = (segments.bounds, segments.scores, segments.labels, segments.videos)
                 parts.append([column.cpu().numpy() for column in columns])

@@ -7,7 +7,7 @@ import torch
 
 from ...config import Config
 from ...config.identity import Affects, changes, differences
-from ...modeling.detectors import Detector, build_detector
+from ...modeling.detectors import Detector, build_unseeded
 from ..checkpoints import Checkpoint
 
 # The weights can adapt to other classes and another time grid, but not to channels that mean something else.
@@ -22,11 +22,13 @@ _MAY_CHANGE = (
 def start_from(detector: Detector[Any], cfg: Config, classes: Sequence[str], checkpoint: Checkpoint) -> None:
     """Copy the checkpoint's EMA weights. A classifier's rows are copied by class name; new classes start afresh."""
     wider = cfg.model_copy(update={"dataset": cfg.dataset.model_copy(update={"num_classes": len(classes) + 1})})
-    with torch.device("meta"):
-        other = build_detector(wider).state_dict()
+    other = build_unseeded(wider).state_dict()
     old, new = checkpoint.weights(), detector.state_dict()
     classifiers = {name for name, value in new.items() if value.shape != other[name].shape}
-    shapes = [{name: list(value.shape)[name in classifiers :] for name, value in each.items()} for each in (old, new)]
+    shapes = [
+        {name: list(value.shape[1:] if name in classifiers else value.shape) for name, value in each.items()}
+        for each in (old, new)
+    ]
     settings = []
     if checkpoint.config is not None:
         settings = changes(checkpoint.config, cfg, Affects.OUTPUTS | Affects.ROWS)

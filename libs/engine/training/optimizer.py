@@ -1,7 +1,7 @@
 """Clipping, AdamW or SGD, and the EMA, each as one pass over one flat vector of all parameters."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,17 +9,60 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from ...config import Config
+from ...config.schema import OptConfig
+from ...errors import TadkitError, first_few
+from ...ops.distributed import copy_from_first_process, sum_over_processes
 from ...ops.packing import round_up
+from ..precision import cast_parameters, full_precision_parameters
 
 _STATES = {"AdamW": ("exp_avg", "exp_avg_sq"), "SGD": ("momentum_buffer",)}
 _BETAS, _EPS = (0.9, 0.999), 1e-8
 _ALIGNMENT = 8  # elements; GPU kernels want each parameter to start on 16 bytes
 
 
-def parameter_groups(model: nn.Module) -> tuple[list[str], list[str]]:
-    """Names with and without weight decay, each sorted: the order of the optimiser state in ActionFormer's files."""
-    decayed = {f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Conv1d | nn.Linear)}
-    return sorted(decayed), sorted(name for name, _ in model.named_parameters() if name not in decayed)
+class Group(NamedTuple):
+    """Parameters that share a learning rate and a weight decay."""
+
+    names: list[str]
+    rate_factor: float
+    weight_decay: float
+
+
+def stored_name(name: str) -> str:
+    """A checkpoint names an objective's tensors as the detector does, and as ActionFormer's checkpoints do."""
+    return name.removeprefix("detector.")
+
+
+def _decayed_names(model: nn.Module) -> set[str]:
+    layers = (name for name, module in model.named_modules() if isinstance(module, nn.Conv1d | nn.Linear))
+    return {stored_name(f"{name}.weight") for name in layers}
+
+
+def parameter_groups(model: nn.Module, opt: OptConfig) -> list[Group]:
+    """For each rate, the parameters with weight decay and those without. Frozen ones are left out.
+
+    The names are sorted, which is the order of the optimiser's state in ActionFormer's files.
+    """
+    decayed = _decayed_names(model)
+    named = {stored_name(name): parameter for name, parameter in model.named_parameters()}
+    factors = dict.fromkeys(named, 1.0)
+    for start in sorted(opt.rate_factors, key=len):  # the longest has the last word
+        chosen = [name for name in named if f"{name}.".startswith(f"{start}.")]
+        if not chosen:
+            starts = list(dict.fromkeys(name.partition(".")[0] for name in named))
+            raise TadkitError(
+                f"opt.rate_factors: no parameter's name starts with '{start}'. Try {first_few(starts, 12)}."
+            )
+        factors.update(dict.fromkeys(chosen, opt.rate_factors[start]))
+    trained = sorted(name for name, parameter in named.items() if parameter.requires_grad and factors[name] > 0)
+    if not trained:
+        raise TadkitError("all of the model's parameters are frozen. Raise one of opt.rate_factors above 0.")
+    groups = []
+    for factor in sorted({factors[name] for name in trained}, reverse=True):
+        names = [name for name in trained if factors[name] == factor]
+        groups.append(Group([name for name in names if name in decayed], factor, opt.weight_decay))
+        groups.append(Group([name for name in names if name not in decayed], factor, 0.0))
+    return [group for group in groups if group.names]
 
 
 class FlatOptimizer:
@@ -29,16 +72,23 @@ class FlatOptimizer:
     """
 
     def __init__(self, model: nn.Module, cfg: Config, dtype: torch.dtype) -> None:
-        self.opt, self.clip = cfg.opt, cfg.train_cfg.clip_grad_l2norm
-        self.groups = parameter_groups(model)
-        named = dict(model.named_parameters())
-        self.parameters = {name: named[name] for group in self.groups for name in group}
+        self.model, self.opt, self.clip = model, cfg.opt, cfg.train_cfg.clip_grad_l2norm
+        self.groups = parameter_groups(model, cfg.opt)
+        named = {stored_name(name): parameter for name, parameter in model.named_parameters()}
+        self.parameters = {name: named[name] for group in self.groups for name in group.names}
+        # Frozen parameters have no optimiser state and no average; this is their one exact copy.
+        self.frozen = {
+            each.requires_grad_(False): each.detach() for name, each in named.items() if name not in self.parameters
+        }
         self.room = {name: round_up(parameter.numel(), _ALIGNMENT) for name, parameter in self.parameters.items()}
-        self.sizes = [sum(self.room[name] for name in group) for group in self.groups]
+        self.sizes = [sum(self.room[name] for name in group.names) for group in self.groups]
         self.weights = _joined([parameter.detach() for parameter in self.parameters.values()])
+        copy_from_first_process([self.weights])
         self.working = self.weights.to(dtype)
+        cast_parameters(model, dtype)
+        exact, masters = full_precision_parameters(model), self.views(self.weights)
         for name, view in self.views(self.working).items():
-            named[name].data = view
+            named[name].data = masters[name] if named[name] in exact else view
         self.ema = self.weights.clone()
         self.state = {name: torch.zeros_like(self.weights) for name in _STATES[self.opt.type]}
         self.counts = [self.weights.new_zeros(()) for _ in self.groups]
@@ -52,91 +102,105 @@ class FlatOptimizer:
             for (name, parameter), part in zip(self.parameters.items(), parts, strict=True)
         }
 
-    @torch.no_grad()
-    def step(self, loss: Tensor) -> Tensor:
-        """Apply and drop the parameters' gradients, and give their norm.
+    def model_state(self, vector: Tensor) -> dict[str, Tensor]:
+        """The model's whole `state_dict`, with the trained parameters from `vector`. Nothing is copied."""
+        views = self.views(vector)
+        exact: dict[Tensor, Tensor] = {parameter: views[name] for name, parameter in self.parameters.items()}
+        exact.update(self.frozen.items())
+        state = self.model.state_dict(keep_vars=True)
+        return {stored_name(name): exact.get(tensor, tensor).detach() for name, tensor in state.items()}
 
-        From the first time that the norm or `loss` is not finite, the weights no longer change.
-        """
-        gradient = self._take_gradient()
+    def take_gradient(self) -> Tensor:
+        """The parameters' gradients as one vector, added up over all processes. They are dropped from the model."""
+        gradients = []
+        for parameter in self.parameters.values():
+            # Autograd gives a gradient its parameter's layout.
+            gradients.append(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
+            parameter.grad = None
+        return sum_over_processes(_joined(gradients)).float()
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor, loss: Tensor) -> Tensor:
+        """Apply the gradient, and give its norm. Once this or `loss` has not been finite, the weights stay."""
         norm = gradient.dot(gradient).sqrt()
         self.halted.masked_fill_(~(norm + loss).isfinite(), 1)
         scale = ((norm + 1e-6) / self.clip).clamp(min=1) if self.clip > 0 else None
-        common: dict[str, Any] = {"fused": True, "grad_scale": scale, "found_inf": self.halted, "maximize": False}
-        vectors = (self.weights, gradient, *self.state.values())
-        groups = zip(*(vector.split(self.sizes) for vector in vectors), strict=True)
-        for group, count, decay in zip(groups, self.counts, (self.opt.weight_decay, 0.0), strict=True):
-            lists: list[Any] = [[part] for part in group]
-            common.update(lr=self.learning_rate, weight_decay=decay)
+        vectors = [vector.split(self.sizes) for vector in (self.weights, gradient, *self.state.values())]
+        for n, group in enumerate(self.groups):
+            weights, gradients, *states = ([parts[n]] for parts in vectors)
+            options: dict[str, Any] = {
+                "lr": self.learning_rate if group.rate_factor == 1 else self.learning_rate * group.rate_factor,
+                "weight_decay": group.weight_decay,
+                "grad_scale": scale,
+                "found_inf": self.halted,
+                "fused": True,
+                "maximize": False,
+            }
             if self.opt.type == "AdamW":
-                adamw(
-                    lists[0],
-                    lists[1],
-                    lists[2],
-                    lists[3],
-                    [],
-                    [count],
-                    amsgrad=False,
-                    beta1=_BETAS[0],
-                    beta2=_BETAS[1],
-                    eps=_EPS,
-                    **common,
-                )
+                options.update(amsgrad=False, beta1=_BETAS[0], beta2=_BETAS[1], eps=_EPS)
+                adamw(weights, gradients, states[0], states[1], [], [self.counts[n]], **options)
             else:
-                sgd(*lists, momentum=self.opt.momentum, dampening=0.0, nesterov=False, **common)
+                options.update(momentum=self.opt.momentum, dampening=0.0, nesterov=False)
+                sgd(weights, gradients, list(states[0]), **options)
         self.ema.lerp_(self.weights, self.ema_rate)
         self.working.copy_(self.weights)
         return norm
 
-    def _take_gradient(self) -> Tensor:
-        gradients = []
-        for name, parameter in self.parameters.items():
-            assert parameter.grad is not None, f"{name} takes no part in the loss"
-            gradients.append(parameter.grad)  # autograd gives it the parameter's layout
-            parameter.grad = None
-        return _joined(gradients).float()
-
-    def snapshot(self, vector: Tensor) -> dict[str, Tensor]:
-        """A copy of a vector on the CPU, as ordinary tensors by parameter name."""
-        views = self.views(vector.cpu())
-        return {name: view.clone(memory_format=torch.contiguous_format) for name, view in views.items()}
+    def changing_tensors(self) -> list[Tensor]:
+        """All that `step` writes to, the weights first."""
+        return [self.weights, self.working, self.ema, *self.state.values(), *self.counts, self.halted]
 
     def state_dict(self) -> dict[str, Any]:
-        """The state as `torch.optim` would save it for the separate parameters."""
-        states = {key: self.snapshot(vector) for key, vector in self.state.items()}
-        is_adam, count = self.opt.type == "AdamW", self.counts[0].cpu()
-        settings = (
-            {"betas": _BETAS, "eps": _EPS, "amsgrad": False}
-            if is_adam
-            else {"momentum": self.opt.momentum, "dampening": 0, "nesterov": False}
-        )
-        settings |= {"lr": self.learning_rate.item(), "initial_lr": self.opt.learning_rate}
-        names, decayed = [*self.groups[0], *self.groups[1]], len(self.groups[0])
-        return {
-            "state": {
-                index: {key: state[name] for key, state in states.items()}
-                | ({"step": count.clone()} if is_adam else {})
-                for index, name in enumerate(names)
-            },
-            "param_groups": [
-                settings | {"weight_decay": self.opt.weight_decay, "params": list(range(decayed))},
-                settings | {"weight_decay": 0.0, "params": list(range(decayed, len(names)))},
-            ],
+        """A copy of the state, as `torch.optim` would save it for the separate parameters."""
+        states = {key: snapshot(self.views(vector.cpu())) for key, vector in self.state.items()}
+        entries = {
+            index: {key: state[name] for key, state in states.items()} for index, name in enumerate(self.parameters)
         }
-
-    def restore(self, weights: Mapping[str, Tensor], ema: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
-        """The inverse of `snapshot` and `state_dict`."""
-        entries = {name: state["state"][index] for index, name in enumerate([*self.groups[0], *self.groups[1]])}
-        sources = [(self.weights, weights), (self.ema, ema)]
-        sources += [
-            (vector, {name: entry[key] for name, entry in entries.items()}) for key, vector in self.state.items()
+        settings: dict[str, Any] = {"momentum": self.opt.momentum, "dampening": 0, "nesterov": False}
+        if self.opt.type == "AdamW":
+            settings, count = {"betas": _BETAS, "eps": _EPS, "amsgrad": False}, self.counts[0].cpu()
+            for entry in entries.values():
+                entry["step"] = count.clone()
+        index = {name: n for n, name in enumerate(self.parameters)}
+        groups = [
+            {
+                **settings,
+                "lr": self.learning_rate.item() * group.rate_factor,
+                "initial_lr": self.opt.learning_rate * group.rate_factor,
+                "weight_decay": group.weight_decay,
+                "params": [index[name] for name in group.names],
+                "param_names": group.names,
+            }
+            for group in self.groups
         ]
-        for vector, values in sources:
+        return {"state": entries, "param_groups": groups}
+
+    @torch.no_grad()
+    def restore(self, weights: Mapping[str, Tensor], ema: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
+        """The inverse of `model_state` and `state_dict`. What was frozen or absent then starts with an empty state."""
+        for vector, stored in ((self.ema, ema), (self.weights, weights)):
+            for name, tensor in self.model_state(vector).items():
+                tensor.copy_(stored.get(name, tensor))
+        for parameter, exact in self.frozen.items():
+            parameter.copy_(exact)
+        self.working.copy_(self.weights)
+
+        names = [name for group in state["param_groups"] for name in group.get("param_names", ())]
+        if not names:  # ActionFormer's files and version 1 have the two plain groups, by their order alone
+            decayed = _decayed_names(self.model)
+            names = sorted(weights, key=lambda name: (name not in decayed, name))
+        entries = {name: state["state"][index] for index, name in enumerate(names)}
+        for key, vector in self.state.items():
             for name, view in self.views(vector).items():
-                view.copy_(values[name])
+                if name in entries:
+                    view.copy_(entries[name][key])
         for count in self.counts:
             count.fill_(float(state["state"][0].get("step", 0)))
-        self.working.copy_(self.weights)
+
+
+def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies on the CPU, in the ordinary layout."""
+    return {name: each.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, each in tensors.items()}
 
 
 def _joined(tensors: list[Tensor]) -> Tensor:

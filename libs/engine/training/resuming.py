@@ -27,11 +27,11 @@ def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) 
         raise TadkitError(
             f"{checkpoint.path}: its classes are not the data's. To fine-tune it, set train_cfg.init_from."
         )
-    progress, weights = checkpoint.progress, (checkpoint.weights(ema=False), checkpoint.weights())
+    progress, weights = checkpoint.progress, [checkpoint.weights(ema=ema, with_losses=True) for ema in (False, True)]
     try:
         if progress is None:
             raise KeyError("optimizer")
-        stepper.optimizer.restore(*weights, progress.optimizer)
+        stepper.optimizer.restore(weights[0], weights[1], progress.optimizer)
         for name, value in progress.loss_state.items():
             stepper.loss_state()[name].copy_(value)
         return progress.epoch * stepper.steps_per_epoch + min(progress.extra_steps, stepper.steps_per_epoch - 1)
@@ -47,6 +47,7 @@ def check_unchanged(checkpoint: Checkpoint, cfg: Config, lineage: Lineage, *, in
     if checkpoint.config is None:
         return
     changed = changes(checkpoint.config, cfg, Affects.STEPS)
+    changed += [f"the loss '{name}', whose plug-in is not loaded" for name in checkpoint.unloaded_losses]
     if checkpoint.lineage.videos != lineage.videos:
         changed.append("the training videos")
     else:

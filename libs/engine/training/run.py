@@ -4,7 +4,7 @@ import itertools
 import pprint
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from ...config import Config
 from ...config.loading import config_for
 from ...config.yaml_files import dump_yaml
 from ...errors import TadkitError
-from ...files import locked, write_text
+from ...files import locked
+from ...formats.run_folder import CONFIG, CONFIG_TEXT
+from ...ownership import check_replaceable, write_output
 from ..checkpoints import SUFFIX, Checkpoint, list_checkpoints, save_checkpoint
 
 
@@ -48,7 +50,7 @@ def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | Non
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / "config.txt").is_file() or _is_unused(folder)
+    return (folder / CONFIG_TEXT).is_file() or _is_unused(folder)
 
 
 def _is_unused(folder: Path) -> bool:
@@ -69,7 +71,8 @@ class RunWriter:
     def _save(self, checkpoint: Checkpoint) -> None:
         save_checkpoint(checkpoint)
         for interrupted in set(self.folder.glob(f"epoch_*_step_*{SUFFIX}")) - {checkpoint.path}:
-            interrupted.unlink()
+            with suppress(PermissionError):  # on Windows, another program has it open
+                interrupted.unlink()
 
     def check(self) -> None:
         """Raise the error of a save that has failed."""
@@ -87,10 +90,16 @@ def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
     """Lock the folder and record the config in it."""
     busy = TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.")
     with locked(folder / ".lock", busy):
-        for leftover in folder.glob(f".partial-*{Path(SUFFIX).suffix}"):  # of a save that was killed
-            leftover.unlink()
-        write_text(folder / "config.txt", pprint.pformat(cfg.model_dump(mode="json")) + "\n")
-        write_text(folder / "config.yaml", dump_yaml(config_for(folder, cfg), default_flow_style=None))
+        texts = {
+            CONFIG_TEXT: pprint.pformat(cfg.model_dump(mode="json")) + "\n",
+            CONFIG: dump_yaml(config_for(folder, cfg), default_flow_style=None),
+        }
+        for name, text in texts.items():
+            try:
+                check_replaceable(folder / name)
+            except TadkitError:  # it was edited. The run is resumed with the same settings, so it still describes it
+                continue
+            write_output(folder / name, text)
         with ThreadPoolExecutor(1) as pool:
             writer = RunWriter(folder, pool)
             yield writer

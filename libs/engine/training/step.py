@@ -1,91 +1,172 @@
 """One training step: forward, loss, backward, optimiser and EMA, with static shapes and no wait for the device."""
 
-import warnings
-from contextlib import nullcontext
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from ...config import Config
+from ...errors import TadkitError, error_summary, first_few
 from ...modeling.detectors import Detector
 from ...modeling.objective import Objective
-from ...ops.distributed import rank, sum_over_processes, world_size
+from ...ops.distributed import rank, sum_over_processes
 from ...ops.packing import Batch
-from ..runtime import working_dtype
-from .cuda_graphs import GraphedStep
+from ..precision import working_dtype
+from .cuda_graphs import CaptureObstacles, GraphedStep
 from .optimizer import FlatOptimizer
 from .schedule import ema_rate, learning_rate
+
+_log = logging.getLogger(__name__)
 
 
 class Stepper:
     """Trains `detector`, which it moves to `device` and to the working precision."""
 
     def __init__(self, detector: Detector[Any], cfg: Config, device: torch.device, steps_per_epoch: int) -> None:
-        self.cfg, self.steps_per_epoch = cfg, steps_per_epoch
-        self.detector = detector.to(device).train()
-        self.dtype = working_dtype(cfg, detector, device)
-        self.optimizer = FlatOptimizer(detector, cfg, self.dtype)
-        self.objective = Objective(detector, cfg.train_cfg.bma, cfg.train_cfg.feature_noise)
-        self.module: nn.Module = self.objective
-        if world_size() > 1:
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the new name is not in torch 2.11
-                self.module = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self.cfg, self.steps_per_epoch, self.parts = cfg, steps_per_epoch, cfg.loader.micro_batches
+        self.detector, self.objective = detector, Objective(detector, cfg).to(device).train()
+        self.dtype = working_dtype(cfg, self.objective, device)
+        self.optimizer = FlatOptimizer(self.objective, cfg, self.dtype)
         self.generator = (
             torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
         )
         self.names: list[str] = []  # of the values that a step gives
-        self.compiled = False
+        self.compiled: list[nn.Module] = []
         self.graphed: GraphedStep | None = None
+        self._compiled_sizes: set[int] = set()
+        # What the earlier parts of a step have given, if it has several.
+        self._gradient_sum = self.optimizer.weights.new_zeros(sum(self.optimizer.sizes) if self.parts > 1 else 0)
+        self._part_values: list[Tensor] = []
 
     def compile(self) -> None:
         """Compile each kind of repeated block once, for all lengths. That starts far sooner than the whole model."""
-        self.compiled = True
-        torch._dynamo.config.optimize_ddp = False  # it would split each block into several graphs
-        for module in self.detector.modules():
-            if getattr(module, "worth_compiling", False):
-                module.compile(dynamic=True)
+        self.compiled = [module for module in self.detector.modules() if getattr(module, "worth_compiling", False)]
+        for module in self.compiled:
+            module.compile(dynamic=True)
 
-    def capture(self, max_slots: int) -> None:
-        self.graphed = GraphedStep(max_slots)
+    def capture(self, max_slots: int, example: Batch | None = None) -> None:
+        """Replay steps as CUDA graphs, unless a plug-in's code shows on the `example` that it cannot be captured."""
+        if example is not None and (obstacles := self.capture_obstacles(example)):
+            _log.warning(
+                "Training without CUDA graphs, because a plug-in waits for the device or has dynamic shapes (%s).",
+                first_few(obstacles),
+            )
+            return
+        changed = [self._gradient_sum] if self.parts > 1 else self.optimizer.changing_tensors()
+        self.graphed = GraphedStep(max_slots, [*changed, *self.objective.buffers()], self.generator)
 
-    def __call__(self, batch: Batch, step: int) -> Tensor:
-        """Take step number `step` (from 0). Gives the loss terms and the gradient's norm, on the device."""
+    def capture_obstacles(self, batch: Batch) -> list[str]:
+        obstacles = CaptureObstacles()
+        with self._trial():
+            for watcher in (nullcontext(), obstacles):  # the first pass may check a kernel, which it does only once
+                with watcher:
+                    self.objective(batch)["final_loss"].backward()
+        return list(dict.fromkeys(obstacles.operators))
+
+    def __call__(self, batch: Batch, step: int, part: int = 0) -> Tensor:
+        """Take step number `step`, or one part of it, both from 0.
+
+        The last part gives the step's loss terms and the gradient's norm, on the device.
+        """
         self.optimizer.learning_rate.fill_(learning_rate(self.cfg.opt, step, self.steps_per_epoch))
         self.optimizer.ema_rate.fill_(ema_rate(self.cfg.train_cfg, step))
         # Dropout depends on the step alone, so a resumed run needs no stored random state.
-        self.generator.manual_seed(hash((self.cfg.init_rand_seed, step, rank())) % 2**63)
-        return self.graphed(self._step, batch) if self.graphed else self._step(batch)
+        seed = hash((self.cfg.init_rand_seed, step, rank() * self.parts + part)) % 2**63
+        (torch.manual_seed if batch.features.is_mps else self.generator.manual_seed)(seed)
+        values = self._guarded(batch)
+        if self.parts == 1:
+            return values
+        self._part_values.append(values)
+        if part < self.parts - 1:
+            return values
+        values = self._update(self._gradient_sum / self.parts, torch.stack(self._part_values).mean(dim=0))
+        self._gradient_sum.zero_()
+        self._part_values.clear()
+        return values
 
-    def _step(self, batch: Batch) -> Tensor:
-        terms = self.module(batch)
-        (terms["final_loss"] * world_size()).backward()  # the terms are shares of a sum, and DDP takes a mean
-        values = sum_over_processes(torch.stack(list(terms.values())))
+    def _guarded(self, batch: Batch) -> Tensor:
+        """Compiling happens at the first batch of a size. If it fails there, the step is taken again without it."""
+        slots = batch.features.shape[0]
+        if self.compiled and slots not in self._compiled_sizes:
+            self._compiled_sizes.add(slots)
+            random_state = self.generator.get_state()
+            try:
+                with self._buffers_kept():
+                    self.objective(batch)["final_loss"].backward()
+            except (torch.OutOfMemoryError, TadkitError):
+                raise
+            except Exception as error:  # the compilers and their toolchains fail in many ways
+                _log.warning("Training goes on without torch.compile, which failed (%s).", error_summary(error))
+                for module in self.compiled:
+                    module._compiled_call_impl = None
+                self.compiled = []
+            self.generator.set_state(random_state)
+        work = self._whole_step if self.parts == 1 else self._one_part
+        return self.graphed(work, batch) if self.graphed else work(batch)
+
+    def _whole_step(self, batch: Batch) -> Tensor:
+        values = self._backward(batch)
+        return self._update(self.optimizer.take_gradient(), values)
+
+    def _one_part(self, batch: Batch) -> Tensor:
+        values = self._backward(batch)
+        self._gradient_sum += self.optimizer.take_gradient()
+        return values
+
+    def _backward(self, batch: Batch) -> Tensor:
+        try:
+            terms = self.objective(batch)
+            terms["final_loss"].backward()
+        except BaseException:
+            self.objective.zero_grad()  # a capture that fails is followed by a plain step
+            raise
         self.names = [*terms, "grad_norm"]
-        norm = self.optimizer.step(values[self.names.index("final_loss")])
+        return sum_over_processes(torch.stack(list(terms.values())))
+
+    def _update(self, gradient: Tensor, values: Tensor) -> Tensor:
+        norm = self.optimizer.step(gradient, values[self.names.index("final_loss")])
         return torch.cat([values, norm[None]])
 
     def loss_state(self) -> dict[str, Tensor]:
-        """What the loss carries from step to step, such as its normaliser."""
-        return {name: buffer for name, buffer in self.detector.named_buffers() if buffer.ndim == 0}
+        """What the loss carries from step to step outside the `state_dict`, such as its normaliser."""
+        stored = self.detector.state_dict().keys()
+        return {name: each for name, each in self.detector.named_buffers() if each.ndim == 0 and name not in stored}
 
-    def bma_gradient_ratio(self, batch: Batch) -> Tensor:
-        """The norm of BMA's gradient over that of the detection loss's. Training is left as it was."""
-        before = {name: buffer.clone() for name, buffer in self.loss_state().items()}
-        parameters, norms = list(self.detector.parameters()), []
-        # Compiled blocks can be differentiated only once.
-        with torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
+    def gradient_ratios(self, batch: Batch) -> dict[str, Tensor]:
+        """The norm of each extra loss's gradient over that of the detection loss's. Training is left as it was."""
+        parameters = list(self.optimizer.parameters.values())
+        with self._trial():
             terms = self.objective(batch)
-        for name in ("bma_loss", "detection_loss"):
-            gradient = sum_over_processes(flat_gradient(terms[name], parameters).float())
-            norms.append(gradient.dot(gradient).sqrt())
-        for name, buffer in self.loss_state().items():
-            buffer.copy_(before[name])
-        return norms[0] / norms[1].clamp(min=1e-12)
+            norms = {
+                name: sum_over_processes(flat_gradient(terms[f"{name}_loss"], parameters).float()).norm()
+                for name in ("detection", *self.objective.extra_losses)
+            }
+        detection = norms.pop("detection").clamp(min=1e-12)
+        return {f"{name}_gradient_ratio": norm / detection for name, norm in norms.items()}
+
+    @contextmanager
+    def _trial(self) -> Iterator[None]:
+        """For passes beside the training. They run without compiled blocks, which can be differentiated only once."""
+        with self._buffers_kept(), torch.compiler.set_stance("force_eager") if self.compiled else nullcontext():
+            yield
+
+    @contextmanager
+    def _buffers_kept(self) -> Iterator[None]:
+        before = [(buffer, buffer.clone()) for buffer in self.objective.buffers()]
+        try:
+            yield
+        finally:
+            self.objective.zero_grad()
+            for buffer, earlier in before:
+                buffer.copy_(earlier)
 
 
 def flat_gradient(term: Tensor, parameters: list[nn.Parameter]) -> Tensor:
     """The gradient of one term of a loss, as a vector. The graph is kept for the other terms."""
+    if not term.requires_grad:  # it depends on frozen parameters alone
+        return term.new_zeros(1)
     parts = torch.autograd.grad(term, parameters, retain_graph=True, materialize_grads=True)
     return torch.cat([part.flatten() for part in parts])

@@ -3,27 +3,31 @@
 import logging
 import math
 import shlex
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...config import Config
 from ...datasets import VideoDataset
-from ...datasets.batching import TrainingBatches, steps_per_epoch
+from ...datasets.batching import TrainingBatches, example_batch, steps_per_epoch
 from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
-from ...ops.distributed import rank, sum_over_processes, world_size
-from ..checkpoints import Checkpoint, Progress, checkpoint_name, load_checkpoint
+from ...ops.distributed import copy_from_first_process, rank, sum_over_processes, world_size
+from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
-from ..runtime import compiler_works, explained_memory_errors, own_device
+from ..runtime import compiler_works, computing_on, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
 from .fine_tuning import start_from
 from .inputs import choose_scaling, lineage_of
-from .logs import TrainingLog
+from .listeners import Listener, RunStart, StepReport, ValidationReport
+from .logs import ProgressBar, TensorBoardLog, TrainingLog
+from .optimizer import snapshot
 from .resuming import check_unchanged, restore, resume_point
 from .run import RunWriter, choose_folder, open_run
 from .schedule import learning_rate, scheduler_state
@@ -32,7 +36,7 @@ from .step import Stepper
 _log = logging.getLogger(__name__)
 _COMPILE_FROM_STEPS = 10_000  # a shorter run is over before compiling has paid for itself
 _GPU_STEPS_PER_READ = 50  # reading the losses waits for the GPU, so it is done for many steps at once
-_GRADIENT_RATIOS = 10  # times in a run that BMA's gradient is compared with the detection loss's
+_GRADIENT_RATIOS = 10  # times in a run that an extra loss's gradient is compared with the detection loss's
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,15 @@ class _Options:
     resume: Path | None
     print_freq: int
     ckpt_freq: int | None
+    listeners: Sequence[Listener]
+
+
+class _StepValues(NamedTuple):
+    """Still on the device."""
+
+    step: int
+    values: Tensor  # named by `Stepper.names`
+    gradient_ratios: dict[str, Tensor]
 
 
 def train(
@@ -52,29 +65,32 @@ def train(
     resume: str | Path | None = None,
     print_freq: int = 10,
     ckpt_freq: int | None = None,
+    listeners: Sequence[Listener] = (),
 ) -> Path:
     """Train on all of `cfg.devices`, and give the run's folder: `<output_folder>/<name>_<output, or the time>`.
 
     `resume` is a checkpoint or a run's folder. Losses are logged every `print_freq` steps. A checkpoint is saved at the
     end and every `ckpt_freq` epochs: by default 5, or a tenth of the run if that is more; 0 for never.
     """
-    return on_all_devices(_train, cfg, _Options(name, output, Path(resume) if resume else None, print_freq, ckpt_freq))
+    options = _Options(name, output, Path(resume) if resume else None, print_freq, ckpt_freq, tuple(listeners))
+    return on_all_devices(_train, cfg, options)
 
 
 def _train(cfg: Config, options: _Options) -> Path:
-    with explained_memory_errors(
-        "Lower loader.batch_size or dataset.max_seq_len, or set runtime.cache_features=false."
-    ):
+    remedy = "Raise loader.micro_batches, lower dataset.max_seq_len, or set runtime.cache_features=false."
+    with explained_memory_errors(remedy), computing_on(own_device(cfg), cfg):
         checkpoint = resume_point(options.resume)
         trainer = Trainer(cfg, checkpoint)
         if checkpoint is not None and trainer.step >= trainer.steps:
+            check_unchanged(checkpoint, trainer.cfg, trainer.lineage, in_place=options.output is None)
             _log.warning("%s has already had all %d epochs of the config.", checkpoint.path, cfg.opt.total_epochs)
             return checkpoint.path.parent
         folder = on_first_process(lambda: choose_folder(cfg, options.name, options.output, options.resume))
         if checkpoint is not None:
             check_unchanged(checkpoint, trainer.cfg, trainer.lineage, in_place=folder == checkpoint.path.parent)
             _log.info("Resuming %s at step %d", checkpoint.path, trainer.step)
-        trainer.fit(folder, options.print_freq, options.ckpt_freq)
+        del checkpoint  # its file is mapped, and Windows could not delete it once a later one is saved
+        trainer.fit(folder, options.print_freq, options.ckpt_freq, options.listeners)
     return folder
 
 
@@ -97,6 +113,7 @@ class Trainer:
         self.steps = cfg.opt.total_epochs * self.steps_per_epoch
         self.step = 0  # steps taken
         self.threshold: float | None = None
+        self.listeners: Sequence[Listener] = ()
 
         torch.manual_seed(cfg.init_rand_seed)
         detector = build_detector(cfg)
@@ -105,110 +122,130 @@ class Trainer:
         self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch)
         if checkpoint is not None:
             self.step, self.threshold = restore(self.stepper, checkpoint, self.dataset.classes), checkpoint.threshold
-
-        on_gpu, runtime = self.device.type == "cuda", cfg.runtime
         self.batches = TrainingBatches(
             self.dataset, cfg, detector.packing, self.device, self.stepper.dtype, self.scaling
         )
+        self._choose_fast_paths()
+
+    def _choose_fast_paths(self) -> None:
+        on_gpu, runtime, stepper = self.device.type == "cuda", self.cfg.runtime, self.stepper
         pays = on_gpu and self.steps - self.step >= _COMPILE_FROM_STEPS
         if (pays if runtime.compile == "auto" else runtime.compile) and compiler_works(self.device):
-            self.stepper.compile()
+            stepper.compile()
         if on_gpu and runtime.cuda_graphs and world_size() == 1:
-            self.stepper.capture(self.batches.max_slots)
+            example = example_batch(self.cfg, stepper.detector.packing, dtype=stepper.dtype).to(self.device)
+            stepper.capture(self.batches.max_slots, example if self.cfg.plugins else None)
 
-    def fit(self, folder: Path, print_freq: int = 10, ckpt_freq: int | None = None) -> None:
-        cfg, epochs = self.cfg, self.cfg.opt.total_epochs
-        ckpt_freq = max(5, math.ceil(epochs / 10)) if ckpt_freq is None else ckpt_freq
-        ratio_freq = print_freq * math.ceil(self.steps / print_freq / _GRADIENT_RATIOS)
-        read_freq = _GPU_STEPS_PER_READ if self.device.type == "cuda" else 1
+    def fit(
+        self, folder: Path, print_freq: int = 10, ckpt_freq: int | None = None, listeners: Sequence[Listener] = ()
+    ) -> None:
         precision = str(self.stepper.dtype).removeprefix("torch.")
-        _log.info(
-            "Training on %d videos for %d steps (%s, %s) in %s",
-            len(self.dataset),
-            self.steps,
-            self.device,
-            precision,
-            folder,
-        )
-
+        where = f"({self.device}, {precision}) in {folder}"
+        _log.info("Training on %d videos for %d steps %s", len(self.dataset), self.steps, where)
         with ExitStack() as stack:
-            signals = stack.enter_context(caught_signals())
-            writer = history = None
+            signals, writer = stack.enter_context(caught_signals()), None
             if rank() == 0:
-                writer = stack.enter_context(open_run(folder, cfg))
-                history = stack.enter_context(closing(TrainingLog(folder, self.step, self.steps)))
-            unread: list[Tensor] = []
-            ratios: dict[int, Tensor] = {}
-            for batch in stack.enter_context(closing(self.batches.between(self.step, self.steps))):
-                unread.append(self.stepper(batch, self.step))
-                self.step += 1
-                if cfg.train_cfg.bma.active and self.step % ratio_freq == 0:
-                    ratios[self.step] = self.stepper.bma_gradient_ratio(batch)
-                    torch.cuda.empty_cache()  # that pass ran outside the graphs, in memory of its own
-
-                epoch, extra = divmod(self.step, self.steps_per_epoch)
-                save, validate = (
-                    self.step == self.steps or (freq > 0 and not extra and epoch % freq == 0)
-                    for freq in (ckpt_freq, cfg.train_cfg.val_every)
-                )
-                if not (save or validate or len(unread) >= read_freq):
-                    continue
-                self._read_losses(unread, ratios, history, print_freq)
-                stop = (
-                    bool(sum_over_processes(torch.tensor(len(signals), device=self.device))) and self.step < self.steps
-                )
-                try:
-                    if validate and self.validator is not None:
-                        score, self.threshold = self.validator(self.stepper.optimizer.views(self.stepper.optimizer.ema))
-                        if history:
-                            history.record_validation(self.step, epoch, score)
-                finally:
-                    if writer and history:
-                        self._save(writer, history) if save or stop else writer.check()
-                if stop:
-                    break
-        sum_over_processes(
-            torch.zeros((), device=self.device)
-        ).item()  # no process leaves while the first is still saving
-        if self.step < self.steps:
+                writer = stack.enter_context(open_run(folder, self.cfg))
+                self.listeners = [
+                    TrainingLog(print_freq),
+                    TensorBoardLog(print_freq),
+                    ProgressBar(print_freq),
+                    *listeners,
+                ]
+                for listener in self.listeners:
+                    listener.on_start(RunStart(folder, self.cfg, self.step, self.steps))
+                    stack.callback(listener.on_end)
+                stack.callback(writer.wait)
+            self._loop(writer, signals, print_freq, ckpt_freq)
+        # This also keeps every process here until the first has saved.
+        if self._any_process(bool(signals)) and self.step < self.steps:
             command = shlex.join(["tadkit", "train", str(folder / "config.yaml"), "--resume", str(folder)])
             raise Interrupted(f"stopped and saved at step {self.step}. To continue: {command}")
 
-    def _read_losses(
-        self, unread: list[Tensor], ratios: dict[int, Tensor], history: TrainingLog | None, freq: int
-    ) -> None:
-        for step, row in enumerate(torch.stack(unread).tolist(), self.step - len(unread) + 1):
+    def _loop(self, writer: RunWriter | None, signals: list[int], print_freq: int, ckpt_freq: int | None) -> None:
+        if ckpt_freq is None:
+            ckpt_freq = max(5, math.ceil(self.cfg.opt.total_epochs / 10))
+        steps_per_read = 1 if self.device.type == "cpu" else _GPU_STEPS_PER_READ
+        ratio_freq = print_freq * math.ceil(self.steps / print_freq / _GRADIENT_RATIOS)
+        unread: list[_StepValues] = []
+        with closing(self.take_steps(self.steps, ratio_freq)) as steps:
+            for values in steps:
+                unread.append(values)
+                save, validate = self._is_due(ckpt_freq), self._is_due(self.cfg.train_cfg.val_every)
+                if not (save or validate or len(unread) >= steps_per_read):
+                    continue
+                self._report_steps(unread)
+                unread.clear()
+                stop = False
+                try:
+                    if validate:
+                        self._validate()
+                    stop = self._any_process(bool(signals) or any(each.should_stop() for each in self.listeners))
+                finally:
+                    if writer and (save or stop):
+                        self._save(writer)
+                if writer:
+                    writer.check()
+                if stop:
+                    break
+
+    def take_steps(self, stop: int, ratio_freq: int = 0) -> Generator[_StepValues, None, None]:
+        """Train until `stop` steps have been taken. Every `ratio_freq` steps, the losses' gradients are compared."""
+        parts = self.cfg.loader.micro_batches
+        with closing(self.batches.between(self.step, stop)) as batches:
+            for number, batch in enumerate(batches):
+                values, ratios = self.stepper(batch, self.step, number % parts), {}
+                if (number + 1) % parts:
+                    continue
+                self.step += 1
+                if ratio_freq and self.step % ratio_freq == 0 and self.cfg.extra_losses:
+                    ratios = self.stepper.gradient_ratios(batch)
+                    torch.cuda.empty_cache()  # that pass ran outside the graphs, in memory of its own
+                yield _StepValues(self.step, values, ratios)
+
+    def _is_due(self, every_epochs: int) -> bool:
+        return self.step == self.steps or (every_epochs > 0 and self.step % (every_epochs * self.steps_per_epoch) == 0)
+
+    def _any_process(self, flag: bool) -> bool:
+        return bool(sum_over_processes(torch.tensor(int(flag), device=self.device)))
+
+    def _report_steps(self, unread: list[_StepValues]) -> None:
+        rows = torch.stack([each.values for each in unread]).tolist()
+        for (step, _, ratios), row in zip(unread, rows, strict=True):
             values = dict(zip(self.stepper.names, row, strict=True))
             if broken := [name for name, value in values.items() if not math.isfinite(value)]:
-                if history:
-                    history.save()
                 videos = first_few([self.dataset.ids[clip.video] for clip in self.batches.clips(step - 1)], 16)
                 raise TadkitError(
                     f"step {step}: not finite: {', '.join(broken)}; on the videos {videos}. No bad weights were "
                     "saved. Check those videos' features, or lower opt.learning_rate."
                 )
-            if history and (step % freq == 0 or step == self.steps):
-                values["learning_rate"] = learning_rate(self.cfg.opt, step - 1, self.steps_per_epoch)
-                if step in ratios and math.isfinite(ratio := ratios.pop(step).item()):
-                    values["bma_gradient_ratio"] = ratio
-                history.record_step(step, math.ceil(step / self.steps_per_epoch), values)
-        if history:
-            history.bar.update(len(unread))
-        unread.clear()
+            values["learning_rate"] = learning_rate(self.cfg.opt, step - 1, self.steps_per_epoch)
+            values.update({name: ratio.item() for name, ratio in ratios.items() if ratio.isfinite()})
+            for listener in self.listeners:
+                listener.on_step(StepReport(step, math.ceil(step / self.steps_per_epoch), values))
 
-    def _save(self, writer: RunWriter, history: TrainingLog) -> None:
+    def _validate(self) -> None:
+        if self.validator is None:
+            return
+        optimizer = self.stepper.optimizer
+        copy_from_first_process(self.stepper.objective.buffers())  # each has its own batch norms' statistics
+        score, self.threshold = self.validator(detector_weights(optimizer.model_state(optimizer.ema)))
+        for listener in self.listeners:
+            listener.on_validation(ValidationReport(self.step, self.step // self.steps_per_epoch, score))
+
+    def _save(self, writer: RunWriter) -> None:
         optimizer, (epoch, extra) = self.stepper.optimizer, divmod(self.step, self.steps_per_epoch)
         progress = Progress(
             epoch=epoch,
             extra_steps=extra,
             optimizer=optimizer.state_dict(),
             scheduler=scheduler_state(self.cfg.opt, self.step, self.steps_per_epoch),
-            loss_state={name: value.to("cpu", copy=True) for name, value in self.stepper.loss_state().items()},
+            loss_state=snapshot(self.stepper.loss_state()),
         )
         checkpoint = Checkpoint(
             path=writer.folder / checkpoint_name(epoch, extra),
-            trained_weights=optimizer.snapshot(optimizer.weights),
-            ema_weights=optimizer.snapshot(optimizer.ema),
+            trained_weights=snapshot(optimizer.model_state(optimizer.weights)),
+            ema_weights=snapshot(optimizer.model_state(optimizer.ema)),
             progress=progress,
             config=self.cfg,
             classes=self.dataset.classes,
@@ -216,5 +253,6 @@ class Trainer:
             scaling=self.scaling,
             lineage=self.lineage,
         )
-        history.save()  # first, so that no checkpoint is ahead of it
+        for listener in self.listeners:
+            listener.on_checkpoint(checkpoint.path)
         writer.save(checkpoint)

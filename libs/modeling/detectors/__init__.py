@@ -1,24 +1,24 @@
-"""The detectors, by `model_name`."""
+"""What a detector is, and tadkit's own four. `config/built_in.py` registers those."""
 
-from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from ...config import Config
-from .actionformer import ActionFormer
-from .afsd.model import AFSD
+from ...errors import TadkitError
 from .base import Candidates, Detector, Evidence
-from .fcos import FCOS
-from .tridet.model import TriDet
 
-__all__ = ["Candidates", "Detector", "Evidence", "build_detector"]
-
-_DETECTORS: dict[str, Callable[[Config], Detector[Any]]] = {
-    "LocPointTransformer": ActionFormer,
-    "FCOS": FCOS,
-    "AFSD": AFSD,
-    "TriDet": TriDet,
-}
+__all__ = ["Candidates", "Detector", "Evidence", "build_detector", "build_unseeded"]
 
 
 def build_detector(cfg: Config) -> Detector[Any]:
-    return _DETECTORS[cfg.model_name](cfg)
+    detector = cfg.detector.build(cfg)
+    if not isinstance(detector, Detector) or not hasattr(detector, "packing"):
+        raise TadkitError(f"the detector '{cfg.model_name}' must subclass tadkit.Detector, and set `self.packing`.")
+    return detector
+
+
+def build_unseeded(cfg: Config) -> Detector[Any]:
+    """A detector whose initial weights do not matter. The process's random state is left as it was."""
+    with torch.random.fork_rng(devices=[]):
+        return build_detector(cfg)

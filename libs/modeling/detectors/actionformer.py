@@ -8,12 +8,11 @@ from torch import Tensor
 
 from ...config import Config
 from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
-from ..backbones import ConvBackbone, TransformerBackbone
 from ..heads import ClassHead, OffsetHead
 from ..losses import diou_loss
 from ..necks import IdentityNeck, PyramidNeck
 from .base import Candidates
-from .points import PointDetector
+from .points import NormalisedDetector
 
 
 class Outputs(NamedTuple):
@@ -23,12 +22,12 @@ class Outputs(NamedTuple):
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
 
 
-class ActionFormer(PointDetector[Outputs]):
+class ActionFormer(NormalisedDetector[Outputs]):
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         model, train = cfg.model, cfg.train_cfg
         self.packing = _packing(cfg)
-        self.backbone = ConvBackbone(cfg) if model.backbone_type == "conv" else TransformerBackbone(cfg)
+        self.backbone = cfg.backbone.build(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head = ClassHead(model, cfg.dataset.num_classes, train.cls_prior_prob, train.head_empty_cls)
         self.reg_head = OffsetHead(model, train.offset_prior)
@@ -59,6 +58,9 @@ def _packing(cfg: Config) -> Packing:
         # Global attention sees every step, so chunks cannot be exact. They begin where ActionFormer refuses a video.
         chunk = round_up(max(int(length * model.max_buffer_len_factor), length, 4 * coarsest), coarsest)
         context = max(length // 4 // coarsest, 1) * coarsest
+    elif cfg.backbone.is_plugin:  # its reach is unknown, so a point gets as much context as in a training crop
+        context = round_up(length // 2 + 1, coarsest)
+        chunk = round_up(max(16 * context, 8192), coarsest)
     else:
         embedding, stem, _ = model.backbone_arch
         blocks = [(1, radii[0])] * stem + list(zip(strides, radii, strict=False))[1:]

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...errors import TadkitError
 from ...ops.packing import Batch, Level, Packing, Points
 from ..layers import upsample
 
@@ -40,9 +42,9 @@ class Evidence(NamedTuple):
 class Detector(nn.Module, ABC, Generic[Outputs]):
     """A detector computes in the precision of its parameters, which is that of `batch.features`, and gives float32.
 
-    Shapes may depend only on the batch's shapes, no method may wait for the device, and every parameter must get a
-    gradient. Whatever `loss` carries from step to step goes in a non-persistent buffer; checkpoints keep those that are
-    scalars.
+    On the fast path, shapes depend only on the batch's shapes and no method waits for the device. A detector that
+    breaks this trains without CUDA graphs. Whatever `loss` carries from step to step goes in a buffer; checkpoints
+    keep those that are persistent or scalars.
     """
 
     packing: Packing
@@ -58,9 +60,13 @@ class Detector(nn.Module, ABC, Generic[Outputs]):
     @abstractmethod
     def decode(self, outputs: Outputs) -> Candidates: ...
 
-    @abstractmethod
     def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
         """For BMA. `source` is `train_cfg.bma.source`; None leaves the choice to the detector."""
+        raise TadkitError(f"{type(self).__name__} has no `evidence` method, which BMA needs. Add it, or turn BMA off.")
+
+    def can_match(self, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(N,) whether training has a point for each of (N, 2) segments, in steps, in a video of `rows` (N,) steps."""
+        return np.ones(len(bounds), bool)
 
 
 def trajectory(foreground: Tensor, levels: Sequence[Level], steps: Level, source: str | None) -> Evidence:

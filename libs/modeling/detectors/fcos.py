@@ -15,8 +15,8 @@ from ..heads import LevelScales, prior_bias
 from ..layers import Conv1d, MaskedConv
 from ..losses import focal_loss, overlap, smoothed, weighted_regression
 from ..necks import top_down
-from ..targets import assign
-from .base import Candidates, Detector, Evidence, trajectory
+from .base import Candidates
+from .points import PointDetector
 
 
 class Outputs(NamedTuple):
@@ -27,14 +27,12 @@ class Outputs(NamedTuple):
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
 
 
-class FCOS(Detector[Outputs]):
-    ranges: Tensor
-
+class FCOS(PointDetector[Outputs]):
     def __init__(self, cfg: Config) -> None:
-        super().__init__()
+        super().__init__(cfg)
         model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
         width, groups, kernel, seen = model.width, model.fcos.groups, model.head_kernel_size, model.regression_range
-        self.settings, self.first_level, self.packing = train, model.fpn_start_level, _packing(cfg)
+        self.packing = _packing(cfg)
         self.embedding = Blocks(cfg.input_width, width, [model.embd_kernel_size] * model.backbone_arch[0], groups)
         self.downsampling = nn.ModuleList(
             Block(width, width, model.scale_factor + 1, groups, stride=model.scale_factor) for _ in model.strides[1:]
@@ -50,7 +48,6 @@ class FCOS(Detector[Outputs]):
         start_small(self.cls_tower, self.reg_tower, self.cls_head, self.reg_head)
         self.cls_head.bias = prior_bias(classes, train.cls_prior_prob, train.head_empty_cls)
         self.reg_head.bias = nn.Parameter(torch.tensor([1.0, 1.0, 0.0]))  # so that the distances' ReLU starts open
-        self.register_buffer("ranges", torch.tensor(seen, dtype=torch.float32), persistent=False)
 
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
@@ -66,9 +63,7 @@ class FCOS(Detector[Outputs]):
         return Outputs(logits, F.relu(self.scale(distances, points.level)), centerness[:, 0], points, levels)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        settings, classes = self.settings, outputs.logits.shape[1]
-        radius = settings.center_sample_radius if settings.center_sample == "radius" else None
-        targets = assign(outputs.points, batch, self.ranges, radius, classes)
+        settings, targets = self.settings, self.targets(outputs, batch)
         centerness = (targets.offsets.amin(dim=1) / targets.offsets.amax(dim=1)).sqrt() * targets.positive
         positives, mass = sum_over_processes(torch.stack([targets.positive.sum().float(), centerness.sum()])).unbind()
         positives = positives.clamp(min=1)
@@ -89,10 +84,6 @@ class FCOS(Detector[Outputs]):
     def decode(self, outputs: Outputs) -> Candidates:
         scores = (outputs.logits.sigmoid() * outputs.centerness.sigmoid()[:, None]).sqrt()
         return Candidates.around(outputs.points, outputs.offsets, scores)
-
-    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
-        foreground = outputs.logits.amax(dim=1).sigmoid()
-        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
 
 
 def _packing(cfg: Config) -> Packing:

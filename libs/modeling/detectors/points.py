@@ -1,8 +1,9 @@
-"""What ActionFormer and TriDet share: points that are assigned by range, and a running loss normaliser."""
+"""What ActionFormer, TriDet and FCOS share: points on a pyramid, which are assigned to segments by range."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from ...config import Config
 from ...ops.distributed import sum_over_processes
 from ...ops.packing import Batch, Level, Points
 from ..losses import focal_loss, smoothed, weighted_regression
-from ..targets import Targets, assign
+from ..targets import Targets, assign, matches
 from .base import Detector, Evidence, trajectory
 
 
@@ -27,18 +28,45 @@ Outputs = TypeVar("Outputs", bound=PointOutputs)
 
 
 class PointDetector(Detector[Outputs]):
+    """Its outputs have (P, K) `logits`, the `points` from `model.fpn_start_level` on, and all `levels`."""
+
     ranges: Tensor
-    normalizer: Tensor  # a running mean of the number of positive points in a batch
 
     def __init__(self, cfg: Config) -> None:
         super().__init__()
         self.settings, self.first_level = cfg.train_cfg, cfg.model.fpn_start_level
         self.register_buffer("ranges", torch.tensor(cfg.model.regression_range, dtype=torch.float32), persistent=False)
-        self.register_buffer("normalizer", torch.tensor(float(self.settings.init_loss_norm)), persistent=False)
+        self.regression_range = cfg.model.regression_range
+        self.radius = self.settings.center_sample_radius if self.settings.center_sample == "radius" else None
 
     def targets(self, outputs: Outputs, batch: Batch) -> Targets:
-        radius = self.settings.center_sample_radius if self.settings.center_sample == "radius" else None
-        return assign(outputs.points, batch, self.ranges, radius, outputs.logits.shape[1])
+        return assign(outputs.points, batch, self.ranges, self.radius, outputs.logits.shape[1])
+
+    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
+        foreground = outputs.logits.amax(dim=1).sigmoid()
+        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)
+
+    def can_match(self, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        centres, halves = bounds.mean(axis=1), np.diff(bounds)[:, 0] / 2
+        segments, matched = torch.from_numpy(bounds)[:, None], np.zeros(len(bounds), bool)
+        for stride, (low, high) in zip(self.packing.strides[self.first_level :], self.regression_range, strict=True):
+            # Only the range's lower end favours points far from the centre, so on each side the nearest one decides.
+            away = np.maximum(low - halves, 0)
+            slots = np.stack([np.floor((centres - away) / stride), np.ceil((centres + away) / stride)], axis=1)
+            points = torch.from_numpy(np.clip(slots, 0, (rows[:, None] - 1) // stride) * stride)
+            fitting = matches(points, torch.tensor(stride), torch.tensor([low, high]), segments, self.radius)
+            matched |= fitting.any(dim=1).numpy()
+        return matched
+
+
+class NormalisedDetector(PointDetector[Outputs]):
+    """With ActionFormer's loss, which is divided by a running mean of the number of positive points in a batch."""
+
+    normalizer: Tensor
+
+    def __init__(self, cfg: Config) -> None:
+        super().__init__(cfg)
+        self.register_buffer("normalizer", torch.tensor(float(self.settings.init_loss_norm)), persistent=False)
 
     def terms(
         self, outputs: Outputs, targets: Targets, reg_errors: Tensor, cls_weights: Tensor | None = None
@@ -51,7 +79,3 @@ class PointDetector(Detector[Outputs]):
         cls_loss, reg_loss = (focal.sum(dim=1) * outputs.points.valid).sum() / normalizer, reg_errors.sum() / normalizer
         weighted = weighted_regression(reg_loss, cls_loss, self.settings.loss_weight)
         return {"cls_loss": cls_loss, "reg_loss": reg_loss, "final_loss": cls_loss + weighted}
-
-    def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
-        foreground = outputs.logits.amax(dim=1).sigmoid()
-        return trajectory(foreground, outputs.levels[self.first_level :], outputs.levels[0], source)

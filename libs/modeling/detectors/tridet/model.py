@@ -14,7 +14,7 @@ from ...layers import MaskedConv, upsample
 from ...losses import diou_loss, overlap
 from ...necks import IdentityNeck, PyramidNeck
 from ..base import Candidates
-from ..points import PointDetector
+from ..points import NormalisedDetector
 from .sgp import SGPBackbone
 
 # The Trident head has a segment for every class. Only this many of a point's classes get theirs worked out, so that
@@ -43,13 +43,13 @@ class BinHead(Tower):
         return F.relu(logits).unflatten(1, (2, -1))
 
 
-class TriDet(PointDetector[Outputs]):
+class TriDet(NormalisedDetector[Outputs]):
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
         self.packing = _packing(cfg)
         self.iou_power, self.own_segments = model.tridet.iou_power, min(classes, _OWN_SEGMENTS)
-        self.backbone = SGPBackbone(cfg)
+        self.backbone = cfg.backbone.build(cfg) if cfg.backbone.is_plugin else SGPBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head, self.start_head, self.end_head = (
             ClassHead(model, classes, train.cls_prior_prob, train.head_empty_cls) for _ in range(3)
