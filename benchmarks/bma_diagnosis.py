@@ -5,6 +5,7 @@ import argparse
 import pandas as pd
 import torch
 
+from tadkit.config import with_overrides
 from tadkit.config.bma import BMAConfig
 from tadkit.datasets import VideoDataset
 from tadkit.datasets.batching import TrainingBatches
@@ -26,7 +27,7 @@ def measures(objective, batch):
     inside = ((away[:, :, 0] >= 0) & (away[:, :, 1] <= 0) & present[..., None]).any(dim=1)
     near = ((away.abs() <= NEAR) & present[..., None, None]).any(dim=1)
     model, perfect, flat = (
-        objective.bma.align(trajectory, mask, batch.segments, present)
+        objective.extra_losses["bma"].bma.align(trajectory, mask, batch.segments, present)
         for trajectory in (values, inside.float(), torch.zeros_like(values))
     )
     return {
@@ -51,9 +52,15 @@ def diagnose(run, subset):
     """Yields dicts of figures, for crops of the subset's videos and then for the whole videos."""
     predictor = open_trained(run, None, {"devices": "cpu", "runtime.precision": "float32"}).predictor
     cfg, detector = predictor.cfg, predictor.detector.requires_grad_(True)
-    objective, split = Objective(detector, BMAConfig(enabled=True)), getattr(cfg, subset)
+    plain_bma = {"train_cfg.bma": BMAConfig(enabled=True).model_dump(), "train_cfg.feature_noise": 0}
+    objective, split = Objective(detector, with_overrides(cfg, plain_bma, run)), getattr(cfg, subset)
     crops = TrainingBatches(
-        VideoDataset(cfg, split, training=True), cfg, detector.packing, predictor.device, predictor.dtype
+        VideoDataset(cfg, split, training=True),
+        cfg,
+        detector.packing,
+        predictor.device,
+        predictor.dtype,
+        predictor.scaling,
     )
     for batch in crops.between(0, BATCHES):
         yield gradients(objective, batch) | measures(objective, batch)

@@ -1,6 +1,5 @@
 # TriDet on HACS Segments, with SlowFast features. Not run on the real data.
-# The settings are those of hacs_slowfast.yaml in TriDet's release, except that the learning rate falls to 0, not to
-# 0.0005, and that the start and end heads have a kernel of 5, not 1.
+# The settings are those of hacs_slowfast.yaml in TriDet's release.
 base: actionformer.yaml
 dataset_name: anet
 model_name: TriDet
@@ -26,10 +25,12 @@ model:
     mlp_dim: 1024
     init_std: 0.1
     bins: 14
+    boundary_kernel_size: 1
     iou_power: 1.0
     input_noise: 0.2
 opt:
   learning_rate: 0.001
+  eta_min: 0.0005
   weight_decay: 0.03
   epochs: 4
   warmup_epochs: 7

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 
 from ..errors import TadkitError
 from ..partial_files import tidy_on_sigterm
+from ..plugins import load_plugin
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         with tidy_on_sigterm():
+            for plugin in getattr(args, "plugin", ()):
+                load_plugin(plugin)
             return args.run(args) or 0
     except TadkitError as error:
         message = str(error)

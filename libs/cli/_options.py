@@ -7,7 +7,20 @@ if TYPE_CHECKING:
     from ..config import Config
 
 
+def add_plugin(parser: argparse.ArgumentParser) -> None:
+    """`main` loads them before the verb runs."""
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="run your own code that registers a detector, backbone or loss; repeat it for several",
+    )
+
+
 def add_set(parser: argparse.ArgumentParser) -> None:
+    """A verb that takes a config's keys also takes the plug-ins that add keys."""
+    add_plugin(parser)
     parser.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override keys, as in opt.epochs=10"
     )

@@ -10,10 +10,11 @@ import shlex
 from pathlib import Path
 
 from ..errors import TadkitError
-from ._options import positive_int
+from ._options import add_plugin, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_plugin(parser)
     parser.add_argument(
         "--annotations",
         nargs="+",

@@ -6,8 +6,11 @@ It has their scores, error analyses, training curves and a timeline for each vid
 import argparse
 from pathlib import Path
 
+from ._options import add_plugin
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_plugin(parser)
     parser.add_argument(
         "runs", nargs="+", type=Path, metavar="RUN", help="folders from train, eval or score --out; the baseline first"
     )

@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
         cfg, name, output=args.output, resume=args.resume, print_freq=args.print_freq, ckpt_freq=args.ckpt_freq
     )
     if os.environ.get("RANK", "0") == "0":
+        plugins = [word for plugin in args.plugin for word in ("--plugin", plugin)]
         print(f"Finished: {folder}")
-        print(f"To score it: {shlex.join(['tadkit', 'eval', str(folder / 'config.yaml'), str(folder)])}")
-        print(f"To use it:   {shlex.join(['tadkit', 'predict', str(folder)])} FILE...")
+        print(f"To score it: {shlex.join(['tadkit', 'eval', str(folder / 'config.yaml'), str(folder), *plugins])}")
+        print(f"To use it:   {shlex.join(['tadkit', 'predict', str(folder), *plugins])} FILE...")

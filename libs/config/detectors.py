@@ -76,6 +76,7 @@ class TriDetConfig(Section):
     mlp_dim: int = Field(default=768, ge=1, le=65_536)
     init_std: NonNegativeFloat = 0.2
     bins: int = Field(default=16, ge=1, le=256)
+    boundary_kernel_size: int | None = Field(default=None, ge=1, le=63)  # None: model.head_kernel_size
     iou_power: float = Field(default=0.2, ge=0, le=16)
     input_noise: NonNegativeFloat = 0.0
 
@@ -87,6 +88,7 @@ class TriDetConfig(Section):
         _check_embedding_and_neck(cfg)
         _check_groups("tridet", self.groups, embd_dim=cfg.model.width)
         require(self.window % 2 == 1, "model.tridet.window must be odd.")
+        require((self.boundary_kernel_size or 1) % 2 == 1, "model.tridet.boundary_kernel_size must be odd.")
 
 
 def _check_embedding_and_neck(cfg: "Config") -> None:

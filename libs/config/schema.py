@@ -106,6 +106,7 @@ class OptConfig(Section):
     learning_rate: PositiveFloat = 0.001
     # Of the learning rate, by the start of the parameters' names. 0 freezes them.
     rate_factors: Annotated[dict[str, NonNegativeFloat], BeforeValidator(dotted)] = Field(default={})
+    eta_min: NonNegativeFloat = 1e-8  # where the cosine ends after a warm-up
     epochs: PositiveInt = 30
     warmup: bool = True
     warmup_epochs: NonNegativeInt = 5

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import TadkitError
-from .model import ModelConfig
 
 _log = logging.getLogger(__name__)
 
@@ -15,13 +14,13 @@ _NAMES = {  # under `model` in the release: under `model.tridet` here
     "sgp_mlp_dim": "mlp_dim",
     "init_conv_vars": "init_std",
     "num_bins": "bins",
+    "boudary_kernel_size": "boundary_kernel_size",  # as the release spells it
     "iou_weight_power": "iou_power",
     "input_noise": "input_noise",
 }
-_DEFAULTS = {"window_factor": 1.5, "init_std": 0.0, "iou_power": 1.0}  # the release's, where tadkit has others
+# The release's defaults, where tadkit has others.
+_DEFAULTS = {"window_factor": 1.5, "init_std": 0.0, "iou_power": 1.0, "boundary_kernel_size": 3}
 _FIXED = {"backbone_type": "SGP", "use_trident_head": True, "downsample_type": "max"}  # all that tadkit's TriDet does
-_BOUNDARY_KERNEL = "boudary_kernel_size"  # as the release spells it
-_FINAL_RATE = 1e-8
 
 
 def is_tridet_release(values: dict[str, Any]) -> bool:
@@ -30,7 +29,7 @@ def is_tridet_release(values: dict[str, Any]) -> bool:
     if not isinstance(model, dict):
         return False
     if "model_name" in values:
-        has_release_key = any(key in model for key in (*_NAMES, _BOUNDARY_KERNEL, "use_trident_head"))
+        has_release_key = any(key in model for key in (*_NAMES, "use_trident_head"))
         return values["model_name"] == "TriDet" and has_release_key
     return "n_sgp_win_size" in model or "sgp_mlp_dim" in model
 
@@ -38,10 +37,6 @@ def is_tridet_release(values: dict[str, Any]) -> bool:
 def from_tridet_release(values: dict[str, Any], path: Path) -> dict[str, Any]:
     """The content of the file `path` in tadkit's keys, with the release's defaults for what it leaves out."""
     translated = {**values, "model_name": "TriDet", "model": _model(values["model"], path)}
-    if isinstance(values.get("opt"), dict):
-        translated["opt"] = opt = dict(values["opt"])
-        if (rate := opt.pop("eta_min", _FINAL_RATE)) != _FINAL_RATE:
-            raise _unsupported(path, "opt.eta_min", rate, "tadkit's learning rate falls to 1e-8")
     if values.get("dataset_name") == "hacs":
         translated["dataset_name"] = "anet"  # the same time grid and tIoU thresholds
         if isinstance(values.get("dataset"), dict):
@@ -56,12 +51,6 @@ def _model(release: dict[str, Any], path: Path) -> dict[str, Any]:
     for key, only in _FIXED.items():
         if (value := model.pop(key, only)) != only:
             raise _unsupported(path, f"model.{key}", value, f"tadkit's TriDet has only {only}")
-    kernel = model.pop(_BOUNDARY_KERNEL, 3)
-    if kernel != model.get("head_kernel_size", ModelConfig().head_kernel_size):
-        raise TadkitError(
-            f"{path}: model.{_BOUNDARY_KERNEL} is {kernel!r:.40}, but in tadkit all of TriDet's heads have one kernel "
-            "size. Set it to model.head_kernel_size."
-        )
     tridet: dict[str, Any] = dict(_DEFAULTS)
     for theirs, ours in _NAMES.items():
         if theirs in model:

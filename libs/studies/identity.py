@@ -15,7 +15,7 @@ from ..datasets import read_annotations
 from ..datasets.features.store import missing_data
 from ..evaluation.results import METRICS
 from ..files import read_versioned, write_json
-from .source_code import source_digests, source_files
+from .source_code import plugin_files, source_digests, source_files
 
 FORMAT_VERSION = 1
 _RECORD = ".study.json"  # hidden, because training wants a folder that looks unused
@@ -48,6 +48,11 @@ class Fingerprints:
             stamps = [_stamp(path) for path in _feature_files(cfg)]
             start = _files(cfg.train_cfg.init_from, "train_cfg.init_from")
             self._known[key] = digest([annotations, stamps, [_stamp(path) for path in start]])
+        return digest([self._known[key], self._plugins(cfg)])
+
+    def _plugins(self, cfg: Config) -> str:
+        if (key := repr([plugin.name for plugin in cfg.plugins])) not in self._known:
+            self._known[key] = digest(source_digests(plugin_files(cfg)))
         return self._known[key]
 
     def scoring(self, cfg: Config) -> str:

@@ -4,6 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from .. import plugins
+from ..config import Config
+
 PACKAGE = Path(__file__).resolve().parents[1]
 _SUFFIXES = (".py", ".cpp", ".cu", ".h")
 # Folders are listed by what they cannot change, so that a new one counts until somebody decides otherwise.
@@ -20,6 +23,15 @@ def source_files(*, scoring: bool) -> dict[str, Path]:
         if path.suffix in _SUFFIXES and name.parts[0] not in left_out:
             files[name.as_posix()] = path
     return files
+
+
+def plugin_files(cfg: Config) -> dict[str, Path]:
+    """Those of the plug-ins that the config uses, so that editing one leaves the other runs alone."""
+    return {
+        f"{plugin.name} {number}": path
+        for plugin in cfg.plugins
+        for number, path in enumerate(plugins.source_files(plugin.module))
+    }
 
 
 def source_digests(files: Mapping[str, Path]) -> dict[str, str]:

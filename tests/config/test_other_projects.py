@@ -6,7 +6,9 @@ import pytest
 
 from tadkit.config import load_config
 from tadkit.config.yaml_files import dump_yaml
+from tadkit.engine.training.schedule import learning_rate
 from tadkit.errors import TadkitError
+from tadkit.modeling.detectors import build_detector
 
 
 def load(tmp_path, model, **others):
@@ -56,13 +58,19 @@ def test_hacs_is_scored_like_activitynet(tmp_path):
         ({"n_sgp_win_size": [1, 3, 5, 5, 5, 5]}, {}, "Give one number"),
         ({"tridet": {"bins": 3}}, {}, "Use one of the two"),
         ({}, {"model_name": "FCOS"}, "unknown key 'sgp_mlp_dim'"),
-        ({"head_kernel_size": 5}, {}, "one kernel size"),
-        ({}, {"opt": {"eta_min": 5e-5}}, "falls to 1e-8"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(tmp_path, model, others, cause):
     with pytest.raises(TadkitError, match=f"c.yaml.*{cause}"):
         load(tmp_path, {"sgp_mlp_dim": 64, **model}, **others)
+
+
+def test_the_final_rate_and_the_boundary_kernel_take_effect(tmp_path):
+    model = {"sgp_mlp_dim": 16, "head_kernel_size": 5, "boudary_kernel_size": 1}
+    cfg = load(tmp_path, model | dict.fromkeys(["embd_dim", "fpn_dim", "head_dim"], 16), opt={"eta_min": 5e-5})
+    assert learning_rate(cfg.opt, cfg.opt.total_epochs, 1) == pytest.approx(5e-5)
+    weights = build_detector(cfg).state_dict()
+    assert [weights[f"{head}_head.cls_head.conv.weight"].shape[2] for head in ("cls", "start", "end")] == [5, 1, 1]
 
 
 def test_a_stray_key_does_not_make_a_tridet(tmp_path):

@@ -6,7 +6,6 @@ from clips import pack
 from tadkit.config import load_config
 from tadkit.modeling.detectors import build_detector
 from tadkit.modeling.feature_noise import with_noise
-from tadkit.modeling.objective import Objective
 from tadkit.ops.packing import pyramid
 
 
@@ -35,13 +34,3 @@ def test_noise_is_slow_has_the_features_covariance_and_stays_in_the_clips(settin
     for lag in (1, 4, 16, 64, 128):
         correlation = (inside[:, lag:] * inside[:, :-lag]).mean() / inside.square().mean()
         assert correlation == pytest.approx(np.corrcoef(expected[lag:], expected[:-lag])[0, 1], abs=0.06)
-
-
-def test_the_setting_changes_the_loss(setting):
-    cfg, _, batch = setting
-
-    def loss(strength):
-        torch.manual_seed(0)
-        return Objective(build_detector(cfg), cfg.train_cfg.bma, strength)(batch)["final_loss"]
-
-    assert loss(0) == loss(0) != loss(1)

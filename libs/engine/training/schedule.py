@@ -5,8 +5,6 @@ from typing import Any
 
 from ...config.schema import OptConfig, TrainConfig
 
-_FINAL_RATE = 1e-8
-
 
 def learning_rate(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
     warmup = opt.warmup_epochs * steps_per_epoch if opt.warmup else 0
@@ -15,7 +13,7 @@ def learning_rate(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
     if opt.schedule_type == "multistep":
         passed = sum(epoch * steps_per_epoch <= step - warmup for epoch in opt.schedule_steps)
         return opt.learning_rate * opt.schedule_gamma**passed
-    floor = _FINAL_RATE if opt.warmup else 0.0
+    floor = opt.eta_min if opt.warmup else 0.0
     return (
         floor
         + (opt.learning_rate - floor) * (1 + math.cos(math.pi * (step - warmup) / (opt.epochs * steps_per_epoch))) / 2
@@ -33,7 +31,7 @@ def scheduler_state(opt: OptConfig, step: int, steps_per_epoch: int) -> dict[str
         "warmup_epochs": opt.warmup_epochs * steps_per_epoch,
         "max_epochs": (opt.epochs + opt.warmup_epochs) * steps_per_epoch,
         "warmup_start_lr": 0.0,
-        "eta_min": _FINAL_RATE,
+        "eta_min": opt.eta_min,
         "base_lrs": [opt.learning_rate] * 2,
         "last_epoch": step,
     }

@@ -18,6 +18,7 @@ from ...datasets.batching import TrainingBatches, example_batch, steps_per_epoch
 from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
 from ...ops.distributed import copy_from_first_process, rank, sum_over_processes, world_size
+from ...plugins import how_to_load
 from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
@@ -159,7 +160,10 @@ class Trainer:
             self._loop(writer, signals, print_freq, ckpt_freq)
         # This also keeps every process here until the first has saved.
         if self._any_process(bool(signals)) and self.step < self.steps:
-            command = shlex.join(["tadkit", "train", str(folder / "config.yaml"), "--resume", str(folder)])
+            words = ["tadkit", "train", str(folder / "config.yaml"), "--resume", str(folder)]
+            for plugin in dict.fromkeys(filter(None, (how_to_load(each.module) for each in self.cfg.plugins))):
+                words += ["--plugin", plugin]
+            command = shlex.join(words)
             raise Interrupted(f"stopped and saved at step {self.step}. To continue: {command}")
 
     def _loop(self, writer: RunWriter | None, signals: list[int], print_freq: int, ckpt_freq: int | None) -> None:

@@ -51,8 +51,11 @@ class TriDet(NormalisedDetector[Outputs]):
         self.iou_power, self.own_segments = model.tridet.iou_power, min(classes, _OWN_SEGMENTS)
         self.backbone = cfg.backbone.build(cfg) if cfg.backbone.is_plugin else SGPBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
-        self.cls_head, self.start_head, self.end_head = (
-            ClassHead(model, classes, train.cls_prior_prob, train.head_empty_cls) for _ in range(3)
+        self.cls_head = ClassHead(model, classes, train.cls_prior_prob, train.head_empty_cls)
+        kernel = model.tridet.boundary_kernel_size or model.head_kernel_size
+        boundary_model = model.model_copy(update={"head_kernel_size": kernel})
+        self.start_head, self.end_head = (
+            ClassHead(boundary_model, classes, train.cls_prior_prob, train.head_empty_cls) for _ in range(2)
         )
         self.reg_head = BinHead(model)
 
@@ -104,6 +107,7 @@ def trident_offsets(outputs: Outputs, labels: Tensor) -> Tensor:
 def _packing(cfg: Config) -> Packing:
     model, settings, length = cfg.model, cfg.model.tridet, cfg.dataset.max_seq_len
     radius = max(model.embd_kernel_size // 2, model.head_kernel_size // 2, model.scale_factor // 2)
+    radius = max(radius, (settings.boundary_kernel_size or 1) // 2)
     # The context covers the convolutions and the bins. Each layer also sees the whole clip, so chunks are not exact.
     slots = settings.wide_window(settings.window) + model.head_num_layers * radius + settings.bins + 2
     coarsest = model.strides[-1]
