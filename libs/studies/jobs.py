@@ -80,7 +80,8 @@ def _score(run: PlannedRun, cfg: Config, checkpoint: Path) -> None:
         shutil.copyfile(checkpoint.with_name("history.json"), partial)
     with suppress(OSError):  # it is there already, or the file system has no links
         (folder / checkpoint.name).symlink_to(Path("..", checkpoint.name))
-    evaluate_run(cfg, checkpoint, out=folder)
+    if evaluate_run(cfg, checkpoint, out=folder) is None:
+        raise TadkitError(f"{cfg.dataset.json_file}: val_split has no labels to score. Choose a labelled subset.")
 
 
 def _check_files(run: PlannedRun) -> None:
@@ -89,4 +90,6 @@ def _check_files(run: PlannedRun) -> None:
     if files.scoring_code != run.scoring.settings["code"]:
         raise TadkitError("the source code has changed since the study began. Run the study again.")
     if (files.training(cfg), files.scoring(cfg)) != (run.training.settings["files"], run.scoring.settings["files"]):
-        raise TadkitError(f"the data of {run.trial.dataset} has changed since the study began. Run the study again.")
+        raise TadkitError(
+            f"a plug-in or the data of {run.trial.dataset} has changed since the study began. Run the study again."
+        )

@@ -36,7 +36,7 @@ def rewrite(path, **changes):
         (lambda path: torch.save([1, 2], path), "not a checkpoint"),
         (lambda path: rewrite(path, state_dict_ema=...), "no EMA weights"),
         (lambda path: rewrite(path, state_dict_ema={"a": torch.tensor(torch.nan)}), "not finite"),
-        (lambda path: rewrite(path, format_version=2), "Upgrade tadkit"),
+        (lambda path: rewrite(path, format_version=3), "Upgrade tadkit"),
         (lambda path: rewrite(path, classes=["one"]), "class names"),
         (lambda path: rewrite(path, config={"opt": 3}), "dataset"),
     ],
@@ -143,7 +143,7 @@ def test_running_out_of_gpu_memory_is_explained(config, cli, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     monkeypatch.setattr(Stepper, "__call__", exhaust)
-    assert "ran out of memory. Lower loader.batch_size" in cli("train", config)[2]
+    assert "ran out of memory. Raise loader.micro_batches" in cli("train", config)[2]
 
 
 def test_validation_features_of_another_stride_are_refused(config, checkpoint, cli):

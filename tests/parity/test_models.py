@@ -13,6 +13,7 @@ from tadkit.datasets import wrap_features
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.inference.predictor import Predictor
 from tadkit.engine.runtime import own_device
+from tadkit.engine.training.optimizer import snapshot
 from tadkit.engine.training.step import Stepper
 from tadkit.modeling.detectors import build_detector
 from tadkit.structures import TimeGrid
@@ -132,7 +133,7 @@ def test_optimisation_steps(shared, run, first, device):
         for name, value in values.items():
             assert_allclose(value, recorded[f"{run}/{name}"][n], rtol=1e-5, err_msg=f"{name} at step {step}")
     for kind, vector, bound in [("weight", optimizer.weights, 5e-6), ("ema", optimizer.ema, 1e-5)]:
-        ours, prefix = optimizer.snapshot(vector), f"{run}/{kind}/module."
+        ours, prefix = snapshot(optimizer.views(vector)), f"{run}/{kind}/module."
         keys = [key for key in recorded if key.startswith(prefix) and not key.endswith(SHIFT_INVARIANT)]
         assert keys
         for key in keys:
