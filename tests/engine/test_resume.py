@@ -32,8 +32,8 @@ def assert_same_bits(first, second):
 def before_step(monkeypatch, number, action):
     take = Stepper.__call__
 
-    def patched(self, batch, step):
-        return take(self, (action(batch) or batch) if step == number else batch, step)
+    def patched(self, batch, step, part=0):
+        return take(self, (action(batch) or batch) if step == number else batch, step, part)
 
     monkeypatch.setattr(Stepper, "__call__", patched)
 
@@ -119,7 +119,7 @@ def test_a_run_continues_in_its_folder_only_with_its_own_settings(config, cli):
     run = train(load_config(config, {"opt.early_stop_epochs": 2, "loader.batch_size": 2}), print_freq=1)
     record = {name: (run / name).read_text() for name in ("config.yaml", "history.json")}
     assert "loader.batch_size: 2 -> 4" in cli("train", config, "--resume", run)[2]
-    assert "already had all 1 epochs" in cli("train", config, "--resume", run, "--set", "opt.early_stop_epochs=1")[2]
+    assert "already had all 1 epochs" in cli("train", run, "--resume", run, "--set", "opt.early_stop_epochs=1")[2]
     assert cli("train", config, "--resume", run, "--output", "branch")[0] == 0
     assert record == {name: (run / name).read_text() for name in record}
     assert cli("train", run, "--resume", run, "--set", "opt.early_stop_epochs=3")[0] == 0

@@ -15,8 +15,10 @@ from tiny import DETECTORS, WIDTH, tiny_config
 
 import tadkit
 from tadkit.cli import main
+from tadkit.datasets.features.transforms import Scaling
 from tadkit.engine.inference import export
 from tadkit.engine.inference.trained import open_trained
+from tadkit.ownership import write_output
 
 pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
@@ -89,6 +91,7 @@ def test_the_torch_program_gives_the_detectors_outputs(exported, name):
         "window": 16,
         "keep_every": 1,
         "resize_to": None,
+        "fill_gaps": False,
     }
     for rows in (1, 7, 64, 96):
         features, detector = random_features(rows, WIDTH), predictor.detector
@@ -119,6 +122,23 @@ def test_the_example_follows_every_time_grid_and_kind_of_nms(exported, tmp_path,
     assert_same_events(as_events(theirs.predict(features, **about)), model.predict(features, **about), seconds=1e-3)
 
 
+@pytest.mark.parametrize("thinning", ["stack", "mean"])
+def test_the_file_holds_the_input_stage(tmp_path, thinning):
+    raw = {"feat_stride": 1, "num_frames": 1, "drop_channels": [2], "add_rates": True, "downsample_rate": 3}
+    shallow = {"model.backbone_arch": [1, 0, 1], "model.n_mha_win_size": 5, "model.use_abs_pe": False}
+    cfg = tiny_config(DETECTORS[0], None, SHALLOW | shallow | {"dataset": raw | {"thinning": thinning}})
+    scaling = Scaling(np.repeat([500.0, 0.0], WIDTH - 1), np.linspace(0.03, 0.06, 2 * WIDTH - 2))
+    path = random_checkpoint(tmp_path / "model.pth.tar", cfg, scaling=scaling)
+    assert main(["export", str(path), "--out", str(tmp_path / "model.onnx")]) == 0
+    model, theirs = tadkit.load(path), Detector(tmp_path / "model.onnx")
+    for rows in (20, 100, theirs.meta["chunks"]["rows"] + 500):
+        features = random_features(rows, WIDTH, seed=rows) * 20 + 500
+        features[5:9], features[:, 4], features[12, 0] = np.nan, np.nan, 1e9
+        threshold = high_score(model, features)
+        expected = model.predict(features, threshold=threshold)
+        assert_same_events(as_events(theirs.predict(features, threshold=threshold)), expected, seconds=1e-3)
+
+
 def test_the_example_runs_where_torch_and_tadkit_cannot_be_imported(exported, tmp_path):
     folder = exported(DETECTORS[0])
     np.save(tmp_path / "a.npy", random_features(70, WIDTH))
@@ -142,7 +162,7 @@ def test_a_file_that_gives_other_outputs_is_not_written(tmp_path, cli, monkeypat
         return lambda features, *others: program.module()(features + 0.1, *others)
 
     monkeypatch.setitem(export._WRITERS, ".pt2", wrong)
-    (out := tmp_path / "model.pt2").write_text("old")
+    write_output(out := tmp_path / "model.pt2", "old")
     changes = {"model.backbone_arch": [1, 0, 0], "model.regression_range": [[0, 9]], "model.n_mha_win_size": 3}
     status, _, errors = cli("export", checkpoint(tmp_path / "a.pth.tar", DETECTORS[0], changes), "--out", out)
     assert status == 1 and "differ from the model's" in errors and out.read_text() == "old"
