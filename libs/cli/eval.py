@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.topk > 0:
-        args.set = [*args.set, f"test_cfg.max_seg_num={args.topk}"]
+        args.set = [*args.set, f"test_cfg.max_seg_num={args.topk}", "test_cfg.cap_steps=null"]
     cfg = read_config(args)
     from ..engine.scoring import evaluate_run
 
