@@ -72,5 +72,5 @@ def standardised(rows: Array, scaling: Scaling, xp: ModuleType = np) -> Array:
     values = (rows - scaling.centre) * scaling.factor
     if xp is np and not (np.abs(values) > LINEAR_UP_TO).any():  # the usual case, which needs no logarithms
         return values
-    excess = (abs(values) - LINEAR_UP_TO).clip(0, MAX_EXCESS)
+    excess = (abs(values) - LINEAR_UP_TO).clip(0.0, MAX_EXCESS)
     return values.clip(-LINEAR_UP_TO, LINEAR_UP_TO) + xp.sign(values) * xp.log1p(excess)
