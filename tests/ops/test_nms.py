@@ -3,10 +3,9 @@ import json
 import logging
 import math
 import os
-import re
 import shutil
 import subprocess
-from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,8 +17,10 @@ from tadkit.errors import TadkitError
 from tadkit.ops import batched_nms
 from tadkit.ops.nms import build as native
 from tadkit.ops.nms import compiled as nms_native
+from tadkit.ops.nms.plain import Rule
 
 COMPILER = shutil.which(os.environ.get("CXX", "c++"))
+NVCC = native.nvcc()
 DEFAULTS = {
     "method": "soft",
     "iou_threshold": 0.4,
@@ -37,6 +38,7 @@ CUDA_ON_THREADS = """
 #include <vector>
 #define THREADS 4
 #define __global__
+#define __device__
 #define __launch_bounds__(n)
 #define __shared__ static
 struct dim3 { unsigned x; };
@@ -77,10 +79,11 @@ def nms(request, monkeypatch):
         library, call = request.getfixturevalue("emulated_library"), native.call
         monkeypatch.setattr(native, "cpu_library", lambda: library)
         monkeypatch.setattr(native, "call", lambda function, *args: call(function, *args, torch.empty_like(args[1]), 0))
-    elif not COMPILER or (device.type == "cuda" and not shutil.which("nvcc")):
+    elif not COMPILER or (device.type == "cuda" and not native.nvcc()):
         pytest.skip("needs a compiler")
     else:
         assert nms_native.cuda_library(device) if device.type == "cuda" else native.cpu_library()
+        monkeypatch.setattr(nms_native, "_race_on", lambda _: nms_native.select_on_gpu)
 
     def run(bounds, scores, labels=None, videos=None, **changes):
         zeros = torch.zeros(len(scores), dtype=torch.int64)
@@ -218,12 +221,67 @@ def test_a_wrong_library_fails_its_check(monkeypatch):
         nms_native.verify(type("Library", (), {"nms": None}), torch.device("cpu"))
 
 
-@pytest.mark.skipif(not (COMPILER and shutil.which("nvcc")), reason="needs nvcc and a C++ compiler")
-def test_the_cuda_source_builds_for_an_rtx_3090(monkeypatch):
-    from torch.utils import cpp_extension
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
 
-    if not torch.version.cuda:
-        pytest.skip("needs a CUDA build of PyTorch")
-    steps = subprocess.run(["nvcc", "--dryrun", "-c", "nms.cu"], capture_output=True, text=True).stderr
-    monkeypatch.setattr(cpp_extension, "CUDA_HOME", str(Path(re.search(r"TOP=(.*)", steps)[1]).resolve()))
+
+@pytest.fixture
+def own_nvcc(monkeypatch, tmp_path):
+    """The place of an nvcc that is found first, with no toolkit beside it. The cache is empty."""
+    if os.name != "posix":
+        pytest.skip("uses shell scripts")
+    for name in ("CUDA_HOME", "CUDA_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    return tmp_path / "nvcc"
+
+
+@pytest.mark.skipif(not (COMPILER and NVCC), reason="needs nvcc and a C++ compiler")
+def test_the_cuda_source_builds_for_an_rtx_3090_through_a_wrapper_script(own_nvcc):
+    script(own_nvcc, f'exec "{NVCC}" "$@"')
     assert nms_native.build_cuda(8, 6).nms
+
+
+def test_a_failed_build_is_remembered_until_the_compiler_changes(own_nvcc):
+    attempts = own_nvcc.with_name("attempts")
+
+    def attempts_with(version):
+        answer = f'[ "$1" = --version ] && echo release {version} && exit'
+        script(own_nvcc, f'{answer}; printf x >> "{attempts}"; echo "error: no such card"; exit 1')
+        with pytest.raises(native.BuildFailed, match="no such card"):
+            nms_native.build_cuda(8, 6)
+        return len(attempts.read_text())
+
+    assert [attempts_with(version) for version in ("12.6", "12.6", "13.0", "13.0")] == [1, 1, 2, 2]
+    native.forget_failures()
+    assert attempts_with("13.0") == 3
+
+
+@pytest.mark.parametrize("usable", [True, False])
+def test_each_kind_of_problem_goes_to_the_side_that_was_faster(monkeypatch, usable):
+    clock, sides = [0.0], []
+    monkeypatch.setattr(nms_native, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def on_cpu(bounds, scores, *_):
+        clock[0] += len(scores) / 1000
+        sides.append("cpu")
+        return "picks"
+
+    def on_gpu(*_):
+        if not usable:
+            return None
+        clock[0] += 0.05 if "gpu" in sides else 10  # the first call builds it
+        sides.append("gpu")
+        return "picks"
+
+    def last_sides(size, calls):
+        for _ in range(calls):
+            assert race(None, range(size), None, [0, size], Rule(True, 0.1, 0.0, 0.5, 5, 0.0)) == "picks"
+        return set(sides[-5:])
+
+    race = nms_native.Race(on_cpu, on_gpu)
+    last_sides(100, 15)
+    assert "gpu" not in sides
+    assert (last_sides(100, 20), last_sides(2, 20)) == ({"gpu" if usable else "cpu"}, {"cpu"})

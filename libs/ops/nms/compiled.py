@@ -4,6 +4,8 @@ import ctypes
 import functools
 import itertools
 import logging
+import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -13,12 +15,60 @@ from . import build, plain
 from .plain import Picks, Rule
 
 log = logging.getLogger(__name__)
+_WORTH_A_BUILD_SECONDS = 2.0  # until the CPU has spent this long on a GPU's problems, nvcc is left alone
+_LAPS = 3  # of each side in a race; the best one counts
+
+
+class Race:
+    """Which is faster depends on the card, the CPU and the problem, so each kind of problem is timed on both."""
+
+    def __init__(self, on_cpu: Callable[..., Picks], on_gpu: Callable[..., Picks | None]) -> None:
+        """`on_gpu` gives None if it is unusable."""
+        self.on_cpu, self.on_gpu = on_cpu, on_gpu
+        self.cpu_seconds = 0.0
+        self.laps: dict[object, tuple[list[float], list[float]]] = {}  # by kind: the CPU's and the GPU's
+
+    def __call__(self, bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
+        # Sizes within a factor of four count as one kind.
+        sizes = (len(scores), len(offsets) - 1, rule.max_count)
+        kind = (rule.soft, rule.voting_threshold > 0, *(size.bit_length() // 2 for size in sizes))
+        cpu_laps, gpu_laps = self.laps.setdefault(kind, ([], []))
+        if self.cpu_seconds < _WORTH_A_BUILD_SECONDS or len(cpu_laps) < _LAPS:
+            use_gpu = False
+        else:
+            use_gpu = len(gpu_laps) < _LAPS or min(gpu_laps) < min(cpu_laps)
+
+        start = time.perf_counter()
+        picks = self.on_gpu(bounds, scores, groups, offsets, rule) if use_gpu else None
+        laps = gpu_laps
+        if picks is None:
+            picks, laps = self.on_cpu(bounds, scores, groups, offsets, rule), cpu_laps
+            self.cpu_seconds += time.perf_counter() - start
+        if len(laps) < _LAPS:
+            laps.append(time.perf_counter() - start)
+        return picks
 
 
 def select(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
     """`plain.select` by the fastest means at hand. The picks are on the CPU unless the CUDA version made them."""
-    if bounds.is_cuda and (library := cuda_library(bounds.device)):
-        return run(library, bounds, scores, groups, offsets, rule)
+    solver = _race_on(bounds.device) if bounds.is_cuda else select_on_cpu
+    return solver(bounds, scores, groups, offsets, rule)
+
+
+@functools.cache
+def _race_on(device: torch.device) -> Race:
+    return Race(select_on_cpu, select_on_gpu)
+
+
+def select_on_gpu(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks | None:
+    if (library := cuda_library(bounds.device)) is None:
+        return None
+    picks = run(library, bounds, scores, groups, offsets, rule)
+    torch.cuda.synchronize(bounds.device)  # for the race; reading the picks would wait just as long
+    return picks
+
+
+def select_on_cpu(bounds: Tensor, scores: Tensor, groups: Tensor, offsets: Tensor, rule: Rule) -> Picks:
     bounds, scores, groups, offsets = bounds.cpu(), scores.cpu(), groups.cpu(), offsets.cpu()
     if library := build.cpu_library():
         return run(library, bounds, scores, groups, offsets, rule)

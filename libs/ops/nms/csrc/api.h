@@ -1,4 +1,4 @@
-// The C interface that native.py calls: pointers, int64_t and double in; 0, OUT_OF_MEMORY or a CUDA error out.
+// The C interface that build.py calls: pointers, int64_t and double in; 0, OUT_OF_MEMORY or a CUDA error out.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The rules of NMS, shared by the C++ and CUDA versions. nms_plain.py describes the arguments.
+// The rules of NMS, shared by the C++ and CUDA versions. plain.py describes the arguments.
 #pragma once
 
 #include <cmath>
