@@ -36,9 +36,8 @@ def _as_list(value: Any) -> Any:
 
 def _device(value: Any) -> str:
     name = f"cuda:{value}" if isinstance(value, int) else str(value)
-    require(
-        bool(re.fullmatch(r"cpu|cuda(:[0-9]{1,2})?", name)), f"'{value}' is no device. Write cpu, or cuda:0 and so on."
-    )
+    known = re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name)
+    require(bool(known), f"'{value}' is no device. Write cpu, mps, or cuda:0 and so on.")
     return name
 
 
@@ -127,6 +126,7 @@ class RuntimeConfig(Section):
     compile: Literal["auto"] | bool = "auto"
     cuda_graphs: bool = True
     cache_features: Literal["auto"] | bool = "auto"
+    predict_steps: Literal["auto"] | PositiveInt = "auto"  # feature steps in a batch of prediction
 
 
 class Config(Section):

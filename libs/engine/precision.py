@@ -9,7 +9,7 @@ from torch import nn
 
 from ..config import Config
 from ..datasets.batching import example_batch
-from ..errors import error_summary
+from ..errors import TadkitError, error_summary
 from ..modeling.detectors import Detector
 from ..modeling.objective import Objective
 
@@ -26,6 +26,9 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def working_dtype(cfg: Config, model: Detector[Any] | Objective, device: torch.device) -> torch.dtype:
+    """For training an `Objective`, or for predicting with a detector."""
+    if device.type == "mps" and isinstance(model, Objective):
+        check_mps_can_train(cfg, device)
     if cfg.runtime.precision != "auto":
         return getattr(torch, cfg.runtime.precision)
     detector = model.detector if isinstance(model, Objective) else model
@@ -37,6 +40,26 @@ def working_dtype(cfg: Config, model: Detector[Any] | Objective, device: torch.d
             _log.warning("Computing in float32, because a plug-in fails in bfloat16 (%s).", error_summary(error))
         return torch.float32
     return torch.bfloat16
+
+
+def check_mps_can_train(cfg: Config, device: torch.device) -> None:
+    if cfg.train_cfg.bma.enabled:
+        raise TadkitError("BMA computes in float64, which mps lacks. Set devices=cpu, or train_cfg.bma.enabled=false.")
+    # Clipping and the halt at a bad loss rest on these two arguments, which older versions of torch ignore there.
+    weight = torch.ones(4, device=device, requires_grad=True)
+    weight.grad = torch.ones_like(weight)
+    optimizer = getattr(torch.optim, cfg.opt.type)([weight], lr=1.0, fused=True)
+    optimizer.grad_scale, optimizer.found_inf = torch.ones(2, device=device).unbind()
+    try:
+        optimizer.step()
+        halted = bool((weight == 1).all())
+    except RuntimeError:
+        halted = False
+    if not halted:
+        raise TadkitError(
+            f"the fused {cfg.opt.type} of torch {torch.__version__} cannot clip gradients on mps. "
+            "Run `pip install --upgrade torch`, or set devices=cpu."
+        )
 
 
 def full_precision_parameters(model: nn.Module) -> set[nn.Parameter]:

@@ -7,8 +7,9 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -41,6 +42,20 @@ def caught_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
+def stop_when_closed(pipe: Connection) -> None:
+    """Raise SIGTERM in this process once the other end of the pipe is closed, or its process has died.
+
+    A signal from outside would not do: on Windows it ends a process before that can save.
+    """
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            pipe.recv_bytes()
+        signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def on_first_process(work: Callable[[], T]) -> T:
     """Do something once, and give every process its result or its error."""
     outcome: Any = None
@@ -65,25 +80,39 @@ def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
     if (count := len(available_devices(cfg))) == 1:
         prepare_process(cfg)
         return work(cfg, *args)
-    outcomes = mp.get_context("spawn").SimpleQueue()
+    return _in_new_processes(count, work, cfg, args)
+
+
+class _Team(NamedTuple):
+    """What the processes of one job share."""
+
+    size: int
+    store: str  # the address at which they meet
+    log_level: int
+    outcomes: Any  # a queue for the first one's result, and for errors
+    stop: Connection
+
+
+def _in_new_processes(count: int, work: Callable[..., T], cfg: Config, args: Any) -> T:
+    context = mp.get_context("spawn")
+    outcomes, (stop, keep_going) = context.SimpleQueue(), context.Pipe(duplex=False)
     level = logging.getLogger("tadkit").getEffectiveLevel()
-    with tempfile.TemporaryDirectory() as folder, caught_signals() as caught:
-        shared = (count, Path(folder, "store").as_uri(), level, outcomes, work, cfg, args)
-        job = mp.start_processes(_worker, shared, count, join=False)
+    with tempfile.TemporaryDirectory() as folder, caught_signals() as caught, stop, keep_going:
+        team = _Team(count, Path(folder, "store").as_uri(), level, outcomes, stop)
+        job = mp.start_processes(_worker, (team, work, cfg, args), count, join=False)
         results: list[Any] = []
         finished = False
         while not finished:
-            for pid in job.pids() if caught else ():
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGTERM)
-            caught.clear()
+            if caught:
+                keep_going.close()
             try:
                 finished = job.join(0.1, grace_period=1)
             except mp.ProcessExitedException as error:
                 finished = True
-                how = error.signal_name or f"exit status {error.exit_code}"
-                died = TadkitError(f"process {error.error_index} of the job died ({how}). {_RESUME}")
-                results += [] if error.exit_code == 1 and (results or not outcomes.empty()) else [died]
+                has_said_why = error.exit_code == 1 and (results or not outcomes.empty())
+                if not has_said_why:
+                    how = error.signal_name or f"exit status {error.exit_code}"
+                    results.append(TadkitError(f"process {error.error_index} of the job died ({how}). {_RESUME}"))
             while not outcomes.empty():
                 results.append(outcomes.get())
     for result in results:
@@ -92,33 +121,40 @@ def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
     return results[0]
 
 
-def _worker(index: int, count: int, store: str, level: int, outcomes: Any, work: Any, cfg: Config, args: Any) -> None:
+def _worker(index: int, team: _Team, work: Any, cfg: Config, args: Any) -> None:
+    stop_when_closed(team.stop)
     log = logging.getLogger("tadkit")
     log.addHandler(logging.StreamHandler())
-    log.setLevel(level)
-    torch.set_num_threads(max(torch.get_num_threads() // count, 1))
+    log.setLevel(team.log_level)
+    torch.set_num_threads(max(torch.get_num_threads() // team.size, 1))
     os.environ["LOCAL_RANK"] = str(index)
     try:
-        with _process_group(cfg, init_method=store, rank=index, world_size=count):
+        with _process_group(cfg, init_method=team.store, rank=index, world_size=team.size):
             try:
                 result = work(cfg, *args)
-            except (TadkitError, OSError) as error:  # reported before the others notice that this process is gone
-                outcomes.put(
-                    error
-                    if isinstance(error, TadkitError)
-                    else TadkitError(f"{error}. Check the path and the free space.")
-                )
+            except TadkitError as error:  # reported before the others notice that this process is gone
+                team.outcomes.put(error)
+                raise SystemExit(1) from None
+            except OSError as error:
+                team.outcomes.put(TadkitError(f"{error}. Check the path and the free space."))
                 raise SystemExit(1) from None
     except TadkitError as error:
-        outcomes.put(error)
+        team.outcomes.put(error)
         raise SystemExit(1) from None
     if index == 0:
-        outcomes.put(result)
+        team.outcomes.put(result)
+
+
+def backend_for(device: torch.device) -> str:
+    """Windows has no NCCL. Gloo takes CUDA tensors too, by way of the CPU."""
+    if device.type == "mps":
+        raise TadkitError("mps is one device, which several processes cannot share. Start one process.")
+    return "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
 
 
 @contextmanager
 def _process_group(cfg: Config, **options: Any) -> Iterator[None]:
-    dist.init_process_group("nccl" if available_devices(cfg)[0].type == "cuda" else "gloo", **options)
+    dist.init_process_group(backend_for(available_devices(cfg)[0]), **options)
     log = logging.getLogger("tadkit")
     level = log.level
     log.setLevel(logging.ERROR if rank() else level)

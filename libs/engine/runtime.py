@@ -12,25 +12,26 @@ import torch
 
 from ..config import Config
 from ..errors import TadkitError, error_summary
+from ..ops.devices import choose_device, default_devices, parse_device, usable_gpus
 from ..ops.distributed import rank, world_size
 
 _log = logging.getLogger(__name__)
 
 
 def available_devices(cfg: Config) -> list[torch.device]:
-    """The config's devices; the CPU instead if they are GPUs and the machine has none."""
-    devices = [torch.device("cuda:0" if name == "cuda" else name) for name in cfg.devices]
-    if all(device.type == "cpu" for device in devices):
+    """The config's devices; the CPU instead if they are CUDA GPUs and torch can use none.
+
+    That is no error, because `cuda:0` is what ActionFormer's configs and every stored one state, on any machine.
+    """
+    devices = [parse_device(name) for name in cfg.devices]
+    kinds = {device.type for device in devices}
+    if kinds == {"cpu"}:
         return devices
-    if not torch.cuda.is_available():
-        return [torch.device("cpu")]
-    count = torch.cuda.device_count()
-    if len(set(devices)) < len(devices) or any(device.type == "cpu" or device.index >= count for device in devices):
-        raise TadkitError(
-            f"devices is [{', '.join(cfg.devices)}], but this machine has cuda:0 to cuda:{count - 1}. "
-            "List some of those, each once."
-        )
-    return devices
+    if "mps" not in kinds and not usable_gpus():
+        return default_devices()
+    if len(kinds) > 1 or len(set(devices)) < len(devices):
+        raise TadkitError(f"devices is [{', '.join(cfg.devices)}]. List devices of one kind, and each GPU once.")
+    return [choose_device(name) for name in cfg.devices]
 
 
 def own_device(cfg: Config) -> torch.device:
@@ -39,7 +40,7 @@ def own_device(cfg: Config) -> torch.device:
     if devices[0].type == "cpu":
         return devices[0]
     if world_size() > 1 and len(devices) == 1:  # torchrun, with a config that lists no devices of its own
-        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        devices = usable_gpus()
     if local >= len(devices):
         raise TadkitError(f"process {local} of this machine has no GPU. Start at most {len(devices)} processes here.")
     return devices[local]
@@ -89,13 +90,18 @@ def compiler_works(device: torch.device) -> bool:
     return True
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an exception of its own for this."""
+    signs = ("DefaultCPUAllocator", "MPS backend out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 @contextmanager
 def explained_memory_errors(remedy: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise TadkitError(f"the GPU ran out of memory. {remedy}") from None
     except RuntimeError as error:
-        if "DefaultCPUAllocator" not in str(error):
+        if not is_out_of_memory(error):
             raise
-        raise TadkitError(f"the machine ran out of memory. {remedy}") from None
+        exhausted = "machine" if "DefaultCPUAllocator" in str(error) else "GPU"
+        raise TadkitError(f"the {exhausted} ran out of memory. {remedy}") from None

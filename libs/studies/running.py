@@ -1,7 +1,6 @@
 """Running what is missing from some studies."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -111,21 +110,15 @@ def _check_data(runs: Sequence[PlannedRun]) -> None:
 def _devices(names: Sequence[str]) -> list[str]:
     if names and set(names) == {"cpu"}:
         return list(names)
-    for name in names:
-        if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-            raise TadkitError(f"--devices {name}: unknown device. Give cpu or cuda:N, with spaces between them.")
-    import torch
+    from ..ops.devices import choose_device, default_devices
 
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    names = ["cuda:0" if name == "cuda" else name for name in names]
-    for name in names:
-        if name not in ("cpu", *gpus):
-            raise TadkitError(
-                f"--devices {name}: this machine has no such GPU. Choose from {', '.join(['cpu', *gpus])}."
-            )
-    if "cpu" in names:
+    try:
+        devices = [choose_device(name) for name in names] or default_devices()
+    except TadkitError as error:
+        raise TadkitError(f"--devices {error}") from None
+    if len({device.type for device in devices}) > 1:
         raise TadkitError("--devices: runs on a CPU and on a GPU round differently, which spoils pairs. Give one kind.")
-    return names or gpus or ["cpu"]
+    return [str(device) for device in devices]
 
 
 def _reported(workers: Workers, jobs: Sequence[J], failures: list[str]) -> Iterator[tuple[J, Any]]:

@@ -3,7 +3,6 @@
 import gc
 import logging
 import multiprocessing
-import os
 import signal
 import sys
 import threading
@@ -52,9 +51,11 @@ class _Worker:
     def __init__(self, device: str, count: int) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, device, count))
+        stop, self.keep_going = context.Pipe(duplex=False)
+        self.process = context.Process(target=_serve, args=(other_end, stop, device, count))
         self.process.start()
         other_end.close()
+        stop.close()
 
     def send(self, job: Job) -> None:
         with suppress(OSError):  # `receive` then reports the death
@@ -67,13 +68,13 @@ class _Worker:
             self.process.join()
             code = self.process.exitcode or 0
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            advice = " If memory ran out, use fewer --devices or a smaller batch." * (code == -9)
+            advice = " If memory ran out, use fewer --devices or a smaller batch." if code == -9 else ""
             return Outcome(error=f"its process died ({cause}).{advice}", crashed=True)
 
     def stop(self) -> None:
         """A training run saves its state first."""
         self.pipe.close()
-        self.process.terminate()
+        self.keep_going.close()
 
 
 class Workers:
@@ -122,11 +123,13 @@ class Workers:
             worker.process.join()
 
 
-def _serve(pipe: Connection, device: str, count: int) -> None:
+def _serve(pipe: Connection, stop: Connection, device: str, count: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study hears Ctrl-C too, and stops its workers itself
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
     import torch
 
+    from ..engine.processes import stop_when_closed
+
+    stop_when_closed(stop)
     tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a stopped process would leave behind
     torch.set_num_threads(max(torch.get_num_threads() // count, 1))
     logging.getLogger("tadkit").setLevel(logging.INFO)
@@ -138,12 +141,6 @@ def _serve(pipe: Connection, device: str, count: int) -> None:
             if torch.cuda.is_initialized():  # the next run decides what to cache from the free memory
                 gc.collect()
                 torch.cuda.empty_cache()
-
-
-def _stop_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _attempt(job: Job, device: str) -> Outcome:

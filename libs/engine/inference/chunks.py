@@ -16,11 +16,13 @@ class Chunk(NamedTuple):
 
 def chunks(video: int, length: int, packing: Packing) -> Iterator[Chunk]:
     """A video in overlapping pieces. A point is reported by one that holds `packing.context` steps to each side."""
-    start, margin = 0, 0 if packing.keep_context else packing.context
+    margin = 0 if packing.keep_context else packing.context
+    start = first = 0
     while start + packing.chunk < length:
-        yield Chunk(Clip(video, start, packing.chunk), start and start + margin, start + packing.chunk - margin, False)
+        yield Chunk(Clip(video, start, packing.chunk), first, start + packing.chunk - margin, last=False)
         start += packing.chunk - 2 * packing.context
-    yield Chunk(Clip(video, start, length - start), start and start + margin, length, True)
+        first = start + margin
+    yield Chunk(Clip(video, start, length - start), first, length, last=True)
 
 
 def batches(pieces: Iterable[Chunk], packing: Packing, budget: int) -> Iterator[list[Chunk]]:

@@ -1,7 +1,10 @@
 """From features to final detections: packed batches, the best candidates of each level, NMS and seconds."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -22,11 +25,12 @@ from ...prefetch import read_ahead
 from ...structures import Detections
 from ..checkpoints import Checkpoint
 from ..precision import cast_parameters, working_dtype
-from ..runtime import computing_on, explained_memory_errors, own_device
+from ..runtime import computing_on, explained_memory_errors, is_out_of_memory, own_device
+from .batch_size import prediction_slots
 from .chunks import Chunk, batches, chunks
 from .suppression import ScoredSegments, nms, tile_span, tiled_nms
 
-_SLOTS = {"cpu": 2048, "cuda": 32_768}  # in a batch: what stays in a CPU's cache, and what keeps a GPU busy
+_log = logging.getLogger(__name__)
 _MAX_LEVELS = 16
 
 
@@ -41,6 +45,7 @@ class Predictor:
         self.dtype = working_dtype(cfg, detector, self.device)
         cast_parameters(detector, self.dtype)
         self.detector = detector.to(self.device).eval().requires_grad_(False)
+        self.slots: int | None = None  # in a batch; found at the first one, and halved whenever memory runs out
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, cfg: Config, classes: Sequence[str]) -> "Predictor":
@@ -106,22 +111,10 @@ class Predictor:
         self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
     ) -> Iterator[tuple[ScoredSegments, int]]:
         """The best candidates of the videos that each batch finishes, and the number of those."""
-        packing, budget = self.detector.packing, _SLOTS[self.device.type]
-        collate = Collator(videos, packing, self.device, self.dtype, self.scaling)
-
-        def read(group: list[Chunk]) -> tuple[list[Chunk], Batch]:
-            return group, collate([chunk.clip for chunk in group], quantum=budget // 16)
-
-        groups = batches((chunk for n in order for chunk in chunks(n, videos[n].length, packing)), packing, budget)
         waiting: list[ScoredSegments] = []  # from the earlier chunks of an unfinished video
         kept = 0
-        for group, batch in read_ahead(read, groups, self.cfg.loader.num_workers):
-            candidates = self.detector.decode(self.detector(batch.to(self.device)))
-            if not (candidates.scores.sum() + candidates.bounds.sum()).isfinite():
-                broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
-                name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
-                raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
-            waiting.append(_above_threshold(candidates, group, settings.pre_nms_thresh))
+        for group, segments in self._batch_results(videos, order, settings.pre_nms_thresh):
+            waiting.append(segments)
             finished = sum(chunk.last for chunk in group)
             # Pruning only when the list has doubled keeps both memory and time linear.
             if not finished and sum(len(part.scores) for part in waiting) <= 2 * kept:
@@ -135,6 +128,46 @@ class Predictor:
             if finished:
                 long_enough = segments.bounds.diff(dim=1)[:, 0] > settings.duration_thresh
                 yield segments.where(~unfinished & long_enough), finished
+
+    def _batch_results(
+        self, videos: Sequence[VideoFeatures], order: Sequence[int], threshold: float
+    ) -> Iterator[tuple[list[Chunk], ScoredSegments]]:
+        """The chunks of each batch, with their candidates above the threshold."""
+        packing = self.detector.packing
+        collate = Collator(videos, packing, self.device, self.dtype, self.scaling)
+        pieces = [chunk for n in order for chunk in chunks(n, videos[n].length, packing)]
+        self.slots = self.slots or prediction_slots(self.detector, self.cfg, self.device, self.dtype)
+
+        def read(group: list[Chunk], slots: int) -> tuple[list[Chunk], Batch]:
+            return group, collate([chunk.clip for chunk in group], quantum=max(slots // 16, 1))
+
+        done = 0
+        while done < len(pieces):
+            groups = batches(pieces[done:], packing, self.slots)
+            with closing(read_ahead(partial(read, slots=self.slots), groups, self.cfg.loader.num_workers)) as reader:
+                for group, batch in reader:
+                    try:
+                        segments = self._predict(batch, group, videos, threshold)
+                    except RuntimeError as error:
+                        if len(group) == 1 or not is_out_of_memory(error):
+                            raise
+                        self.slots = min(self.slots, len(batch.features)) // 2
+                        _log.info("Memory ran out, so prediction goes on with runtime.predict_steps=%d.", self.slots)
+                        break
+                    done += len(group)
+                    yield group, segments
+
+    def _predict(
+        self, batch: Batch, group: Sequence[Chunk], videos: Sequence[VideoFeatures], threshold: float
+    ) -> ScoredSegments:
+        candidates = self.detector.decode(self.detector(batch.to(self.device)))
+        if self.device.type == "mps":  # it has no float64, which all that follows needs
+            candidates = Candidates._make(column.cpu() for column in candidates)
+        if not (candidates.scores.sum() + candidates.bounds.sum()).isfinite():
+            broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
+            name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
+            raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
+        return _above_threshold(candidates, group, threshold)
 
 
 def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:
@@ -153,6 +186,7 @@ def _best_of_levels(segments: ScoredSegments, count: int) -> ScoredSegments:
     # The bits of positive floats sort as the floats do, so one sort orders by group and then by falling score.
     order = ((groups << 32) - segments.scores.view(torch.int32)).argsort(stable=True)
     groups = groups[order]
-    return segments.where(
-        order[torch.cat([torch.ones_like(groups[:count], dtype=torch.bool), groups[count:] != groups[:-count]])]
-    )
+    # In this order, a segment is among its group's best if the one `count` places before it is in another group.
+    among_best = torch.ones_like(groups, dtype=torch.bool)
+    among_best[count:] = groups[count:] != groups[:-count]
+    return segments.where(order[among_best])
