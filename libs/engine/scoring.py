@@ -13,7 +13,7 @@ from ..config import Config
 from ..datasets import VideoDataset
 from ..datasets.classes import used_classes
 from ..errors import TadkitError, first_few
-from ..evaluation import Metrics, evaluate, fuse, read_video_scores, write_results
+from ..evaluation import Metrics, ScoreFile, evaluate, fuse, read_score_file, write_results
 from ..evaluation.metrics import best_f1_threshold
 from ..evaluation.replacing import check_results_replaceable
 from ..evaluation.results import RESULT_FILES
@@ -38,20 +38,21 @@ class ValidationSet:
         self.cfg = cfg
         check_dataset(self.dataset)
 
-    def video_scores(self) -> dict[str, np.ndarray] | None:
-        path = self.cfg.test_cfg.ext_score_file
-        return read_video_scores(Path(path)) if path else None
+    def video_scores(self) -> ScoreFile | None:
+        if not (path := self.cfg.test_cfg.ext_score_file):
+            return None
+        scores = read_score_file(Path(path))
+        scores.classes_for(self.dataset.annotations.classes)  # other names are refused before the work
+        return scores
 
     def detect(self, predictor: Predictor, *, progress: bool = False) -> Detections:
         return predictor.detect(self.dataset.videos, self.dataset.ids, progress=progress)
 
-    def labelled(
-        self, detections: Detections, scores: Mapping[str, np.ndarray] | None
-    ) -> tuple[Detections, Annotations]:
+    def labelled(self, detections: Detections, scores: ScoreFile | None) -> tuple[Detections, Annotations]:
         """Detections and ground truth to compare. Without video-level scores, an agnostic model has one class."""
         truth = self.dataset.annotations
         if scores is not None:
-            return fuse(detections, scores, truth.classes), truth
+            return fuse(detections, scores.scores, scores.classes_for(truth.classes)), truth
         if not self.dataset.agnostic:
             return detections, truth
         videos = {
@@ -141,9 +142,7 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     )
 
 
-def _write_submission(
-    path: Path, videos: ValidationSet, detections: Detections, scores: Mapping[str, np.ndarray] | None
-) -> None:
+def _write_submission(path: Path, videos: ValidationSet, detections: Detections, scores: ScoreFile | None) -> None:
     """The detections as a challenge's server takes them. A video that was skipped has an empty list."""
     labelled, _ = videos.labelled(detections, scores)
     write_detections(path, replace(labelled, video_ids=(*labelled.video_ids, *videos.dataset.skipped)))

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 
@@ -6,7 +7,7 @@ import pytest
 from evaluation.builders import make_detections, rows_of
 
 from tadkit.errors import TadkitError
-from tadkit.evaluation import fuse, read_video_scores
+from tadkit.evaluation import fuse, read_score_file
 
 
 def test_actionformers_recorded_fusion(shared):
@@ -21,7 +22,7 @@ def test_actionformers_recorded_fusion(shared):
         for side in ("in", "out")
     )
     fused = rows_of(
-        fuse(make_detections(before), read_video_scores(shared / "parity/fusion/cls_scores.json"), range(6))
+        fuse(make_detections(before), read_score_file(shared / "parity/fusion/cls_scores.json").scores, range(6))
     )
     assert fused == [pytest.approx(row) for row in after]
 
@@ -46,7 +47,7 @@ def test_pickles_of_plain_data(tmp_path, protocol):
         "scalars": list(np.float32(values)),
     }
     (tmp_path / "scores.pkl").write_bytes(pickle.dumps(content, protocol))
-    assert {key: row.tolist() for key, row in read_video_scores(tmp_path / "scores.pkl").items()} == dict.fromkeys(
+    assert {key: row.tolist() for key, row in read_score_file(tmp_path / "scores.pkl").scores.items()} == dict.fromkeys(
         content, values
     )
 
@@ -58,7 +59,7 @@ def test_a_pickle_runs_no_code(tmp_path):
 
     (tmp_path / "scores.pkl").write_bytes(pickle.dumps({"v": MakesFolder()}))
     with pytest.raises(TadkitError, match="mkdir"):
-        read_video_scores(tmp_path / "scores.pkl")
+        read_score_file(tmp_path / "scores.pkl")
     assert not (tmp_path / "ran").exists()
 
 
@@ -67,6 +68,9 @@ def test_a_pickle_runs_no_code(tmp_path):
     [
         ("s.pkl", pickle.dumps({"v": np.array([0.5, None])}), "array of objects"),
         ("s.pkl", pickle.dumps({"v": [0.5]})[:-4], "not a pickle"),
+        ("s.json", b'{"results": {"v": [0.5]}, "class": ["a", "b"]}', "lists 2 classes, but 'v' has 1"),
+        ("s.json", b'{"results": {"v": [0.5, 0.5]}, "class": ["a", "a"]}', "'a' twice"),
+        ("s.json", b'{"results": {"v": [0.5]}, "classes": {"a": 0}}', "not a list of names"),
         ("s.json", b"[0.5]", "expected a mapping"),
         ("s.json", b'{"v": [0.5, -1]}', "'v' needs a list"),
         ("s.json", b'{"v": [0.5, null]}', "'v' needs a list"),
@@ -76,4 +80,13 @@ def test_a_pickle_runs_no_code(tmp_path):
 def test_bad_score_files(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(TadkitError, match=message):
-        read_video_scores(tmp_path / name)
+        read_score_file(tmp_path / name)
+
+
+def test_a_files_own_classes_are_matched_by_name(tmp_path):
+    path = tmp_path / "scores.json"
+    path.write_text(json.dumps({"results": {"v": [0.1, 0.2, 0.7]}, "class": ["long  JUMP", "swim", "Run"]}))
+    file = read_score_file(path)
+    assert file.classes_for(["Run", "(unused 1)", "Long jump"]) == ("Long jump", "swim", "Run")
+    with pytest.raises(TadkitError, match=r"lacks Runs\. Did you mean 'Run'"):
+        file.classes_for(["Runs", "swim"])

@@ -31,3 +31,31 @@ def test_a_class_agnostic_model_gets_its_names_from_the_scores(tmp_path, caplog)
     assert labels(video_id="synthetic_000") == {"action"} and "scores.json: not found" in caplog.text
     with pytest.raises(tadkit.TadkitError, match="cannot be read"):
         tadkit.load(run, overrides={"test_cfg.ext_score_file": str(scores)})
+
+
+@pytest.mark.parametrize("key", ["class", "classes"])
+def test_scores_in_another_order_with_their_names_give_the_same(tmp_path, key):
+    write_tiny_data(tmp_path)
+    rows = {f"synthetic_00{n}": np.random.default_rng(n).random(3) for n in range(6)}
+    order = [2, 0, 1]
+    plain, named = tmp_path / "plain.json", tmp_path / "named.json"
+    plain.write_text(json.dumps({video: row.tolist() for video, row in rows.items()}))
+    shuffled = {video: row[order].tolist() for video, row in rows.items()}
+    named.write_text(json.dumps({"results": shuffled, key: [f"class_{n}" for n in order]}))
+    changes = {"dataset.num_classes": 1, "opt.epochs": 1}
+    run = tadkit.train(tiny_config("LocPointTransformer", tmp_path, changes))
+
+    def events(scores):
+        model = tadkit.load(run, overrides={"test_cfg.ext_score_file": str(scores)})
+        return model.predict(tmp_path / "features/synthetic_001.npy", threshold=0, fps=30)
+
+    def evaluated(scores):
+        cfg = tiny_config("LocPointTransformer", tmp_path, changes | {"test_cfg.ext_score_file": str(scores)})
+        metrics = tadkit.evaluate_run(cfg, run, out=scores.with_suffix(""))
+        return metrics.average_mAP, json.loads((scores.with_suffix("") / "detections.json").read_text())
+
+    expected = events(plain)
+    assert events(named) == expected != []
+    assert evaluated(named) == evaluated(plain)
+    (tmp_path / "annotations.json").unlink()
+    assert events(named) == expected

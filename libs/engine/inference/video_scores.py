@@ -11,7 +11,7 @@ from ...config import Config
 from ...datasets import read_annotations
 from ...datasets.classes import AGNOSTIC
 from ...errors import TadkitError
-from ...evaluation import fuse, read_video_scores
+from ...evaluation import ScoreFile, fuse, read_score_file
 from ...evaluation.fusion import TOP_DETECTIONS
 from ...structures import Detections
 from .events import Event, without_repeats
@@ -23,8 +23,9 @@ class VideoScores:
     """`classes` names the file's scores, given `own_classes`, the names of the model's outputs."""
 
     def __init__(self, path: Path, cfg: Config, own_classes: tuple[str, ...]) -> None:
-        self.path, self.cfg, self.scores = path, cfg, read_video_scores(path)
-        self.classes = self._class_names(own_classes)
+        file = read_score_file(path)
+        self.path, self.cfg, self.scores = path, cfg, file.scores
+        self.classes = self._class_names(file, own_classes)
 
     def label(self, events: list[Event], video_id: str | None, rows: int, threshold: float) -> list[Event]:
         """The fused events that score above `threshold`, by start. The video has `rows` feature steps."""
@@ -47,15 +48,18 @@ class VideoScores:
         events = [Event(self.classes[label], start, end, score) for label, (start, end), score in columns]
         return sorted(events, key=lambda event: (event.start, -event.score))
 
-    def _class_names(self, own_classes: tuple[str, ...]) -> tuple[str, ...]:
+    def _class_names(self, file: ScoreFile, own_classes: tuple[str, ...]) -> tuple[str, ...]:
         annotations, count = self.cfg.dataset.json_file, len(next(iter(self.scores.values())))
         if own_classes != AGNOSTIC:
             names = own_classes
         elif os.path.exists(annotations):
             names = read_annotations(annotations).classes
+        elif file.names is not None:
+            names = file.names
         else:
             _log.warning("%s: not found, so the classes have numbers for names. Set dataset.json_file.", annotations)
             names = tuple(f"class {n}" for n in range(count))
+        names = file.classes_for(names)
         if len(names) != count:
             raise TadkitError(
                 f"{self.path}: it has {count} scores for a video, but there are {len(names)} classes. Use a score file "
