@@ -21,6 +21,14 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_outside_the_home_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TADKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TADKIT_CACHE_GB", raising=False)
+        yield
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a tadkit command in this process; gives its exit status, standard output and standard error."""

@@ -18,6 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="video files, or folders of them")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the features")
     add_extractor_arguments(parser)
+    parser.add_argument(
+        "--device", help="cpu, cuda:N or mps; the last two have never been run (default: the first CUDA GPU, or cpu)"
+    )
+    parser.add_argument("--float32", action="store_true", help="never compute in 16 bits: slower, and more exact")
 
 
 def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +45,8 @@ def read_extractor_settings(args: argparse.Namespace) -> "ExtractorConfig":
 def run(args: argparse.Namespace) -> None:
     from ..video import extract_videos
 
-    result = extract_videos(args.videos, args.out, read_extractor_settings(args))
+    settings = read_extractor_settings(args)
+    result = extract_videos(args.videos, args.out, settings, device=args.device, float32=args.float32)
     if result.videos:
         seconds = sum(video.duration for video in result.videos.values())
         rows = sum(video.rows for video in result.videos.values())

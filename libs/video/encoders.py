@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from .bfloat16 import PackedResNet18
+
 
 class Encoder(nn.Module):
     """Two stages, so that overlapping windows share the work that depends on one picture only."""
 
     mean: Tensor
     std: Tensor
+    in_bfloat16 = False
 
     def __init__(
         self,
@@ -52,6 +55,19 @@ class ImageEncoder(Encoder):
     def rows(self, windows: Tensor) -> Tensor:
         maps = windows.float()
         return torch.cat([maps.mean((1, 3, 4)), describe_motion(maps)], dim=1)
+
+
+class PackedResNetEncoder(ImageEncoder):
+    """Stands in for the encoder of a ResNet-18, on a CPU with bfloat16."""
+
+    in_bfloat16 = True
+
+    def __init__(self, network: nn.Module, size: int, mean: Sequence[float], std: Sequence[float]) -> None:
+        packed = PackedResNet18(network.eval(), 255 * torch.tensor(mean), 255 * torch.tensor(std))
+        super().__init__(nn.Identity(), packed, size, mean, std)
+
+    def pictures(self, pictures: Tensor) -> Tensor:
+        return self.call(pictures)
 
 
 class VideoEncoder(Encoder):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from tqdm import tqdm
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
@@ -44,21 +45,31 @@ class DecodingVideo:
 
 
 class Extractor:
-    """`features, duration = Extractor(settings)(path)`. Runs on the GPU, in half precision, if there is one."""
+    """`features, duration = Extractor(settings)(path)`.
 
-    def __init__(self, settings: ExtractorConfig, device: "str | torch.device | None" = None) -> None:
+    By default it runs on the first GPU if there is one, and in 16 bits where that is faster. `float32` forbids those.
+    """
+
+    def __init__(
+        self, settings: ExtractorConfig, device: "str | torch.device | None" = None, *, float32: bool = False
+    ) -> None:
         require_extra()
         check_limits(settings)
         import torch
 
+        from ..ops.devices import choose_device
+        from .bfloat16 import cpu_has_bfloat16
         from .pretrained import load_encoder
 
         self.settings = settings
         self.grid = TimeGrid(settings.fps, settings.stride, settings.window, duration=math.inf)  # of any video
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.device = device if isinstance(device, torch.device) else choose_device(device)
+        self._in_float16 = self.device.type == "cuda" and not float32
+        cpu_bfloat16 = self.device.type == "cpu" and not float32 and cpu_has_bfloat16()
         self.batch = BATCH_PICTURES.get(self.device.type, BATCH_PICTURES["cpu"])
         try:
-            self.encoder = load_encoder(settings).eval().to(self.device)
+            with torch.random.fork_rng(devices=[]):  # the libraries draw initial weights before they load any
+                self.encoder = load_encoder(settings, cpu_bfloat16=cpu_bfloat16).eval().to(self.device)
             blank = np.zeros((1, self.encoder.size, self.encoder.size, 3), np.uint8)
             self.width: int = next(self.encode([blank])).shape[1]
         except TadkitError:
@@ -69,6 +80,12 @@ class Extractor:
                 f"{settings.model}: cannot be used as an image or video model ({cause}). Choose another model."
             ) from error
 
+    @property
+    def precision(self) -> str:
+        if self._in_float16:
+            return "float16"
+        return "bfloat16" if self.encoder.in_bfloat16 else "float32"
+
     def __call__(self, path: str | Path) -> tuple[np.ndarray, float]:
         """(L, D) float32 features, and the video's duration in seconds."""
         with closing(self.read(Path(path))) as reading:
@@ -77,12 +94,14 @@ class Extractor:
     def read(self, path: Path) -> DecodingVideo:
         return DecodingVideo(path, self.settings, self.encoder.size, self.batch)
 
-    def rows(self, reading: DecodingVideo) -> Iterator[np.ndarray]:
-        """The video's features, a few rows at a time."""
+    def rows(self, reading: DecodingVideo, bar: tqdm | None = None) -> Iterator[np.ndarray]:
+        """The video's features, a few rows at a time. `bar` counts the seconds that they stand for."""
         for rows in self.encode(reading.batches):
             if not np.isfinite(rows).all():
                 cause = f"{self.settings.model} gave values that are not finite"
-                raise BadVideo(f"{reading.sampler.path}: {cause}. Choose another model, or run on the CPU.")
+                raise BadVideo(f"{reading.sampler.path}: {cause}. Choose another model, or run in float32.")
+            if bar is not None:
+                bar.update(len(rows) * self.grid.step_seconds)
             yield rows
 
     def encode(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -108,7 +127,7 @@ class Extractor:
         import torch
 
         try:
-            with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.device.type == "cuda"):
+            with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self._in_float16):
                 return stage(inputs)
         except torch.OutOfMemoryError:
             remedy = "Close other programs that use it, or choose a smaller model or window."

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ..config.dataset import ExtractorConfig
@@ -16,7 +15,6 @@ from ..errors import TadkitError
 from ..files import locked
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from ..prefetch import open_ahead
-from ..structures import TimeGrid
 from .extractor import Extractor
 from .feature_files import is_as_recorded, save_features, sha256
 from .presets import DEFAULT_MODEL, PRESETS, describe
@@ -38,8 +36,18 @@ class Extraction:
     width: int = 0  # 0 if no video has features
 
 
-def extract_videos(paths: Iterable[str | Path], out: Path, settings: ExtractorConfig) -> Extraction:
-    """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out."""
+def extract_videos(
+    paths: Iterable[str | Path],
+    out: Path,
+    settings: ExtractorConfig,
+    *,
+    device: str | None = None,
+    float32: bool = False,
+) -> Extraction:
+    """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out.
+
+    `device` and `float32` are those of `Extractor`.
+    """
     videos, result = find_videos(paths), Extraction()
     busy = TadkitError(f"{out}: another extraction is writing here. Wait for it, or choose another folder.")
     with locked(out / ".lock", busy):  # two runs would each drop the other's videos from the manifest
@@ -53,7 +61,7 @@ def extract_videos(paths: Iterable[str | Path], out: Path, settings: ExtractorCo
                 else:
                     pending.append(path)
         if pending:
-            extractor = Extractor(settings)
+            extractor = Extractor(settings, device, float32=float32)
             manifest = manifest or Manifest(extractor=settings, width=extractor.width, videos={})
             if manifest.width != extractor.width:
                 cause = f"its features have width {manifest.width}, but {settings.model} now gives {extractor.width}"
@@ -67,7 +75,7 @@ def extract_videos(paths: Iterable[str | Path], out: Path, settings: ExtractorCo
 
 def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manifest, result: Extraction) -> None:
     settings = extractor.settings
-    log.info("Extracting on %s with %s", extractor.device.type.upper(), describe(settings))
+    log.info("Extracting on %s in %s with %s", str(extractor.device).upper(), extractor.precision, describe(settings))
     if extractor.device.type == "cpu" and settings.model == PRESETS[DEFAULT_MODEL].model:
         log.info("Without a GPU, --model resnet18 is much faster.")
     manifest.save(out)
@@ -80,23 +88,18 @@ def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manif
             for number, (path, reading) in enumerate(zip(paths, readings, strict=True), 1):
                 bar.set_description(f"{number}/{len(paths)} {path.name}", refresh=False)
                 with _noting_failure(path, result):
-                    source: dict[str, Any] = _identify(path) | {"sha256": sha256(path)}
-                    features, blocks = out / f"{path.stem}.npy", _counted(extractor.rows(reading), bar, extractor.grid)
-                    rows = save_features(features, blocks, manifest.videos.get(path.stem))
+                    source, digest, features = _identify(path), sha256(path), out / f"{path.stem}.npy"
+                    rows = save_features(features, extractor.rows(reading, bar), manifest.videos.get(path.stem))
                     duration = round(reading.sampler.duration, 6)
-                    record = VideoRecord(duration=duration, rows=rows, features_sha256=sha256(features), **source)
+                    record = VideoRecord(
+                        duration=duration, rows=rows, sha256=digest, features_sha256=sha256(features), **source
+                    )
                     result.videos[path.stem] = manifest.videos[path.stem] = record
                 if (start := time.monotonic()) >= next_save:
                     manifest.save(out)
                     next_save = start + WORK_PER_SAVE * (time.monotonic() - start)
     finally:
         manifest.save(out)
-
-
-def _counted(blocks: Iterator[np.ndarray], bar: tqdm, grid: TimeGrid) -> Iterator[np.ndarray]:
-    for block in blocks:
-        bar.update(len(block) * grid.step_seconds)
-        yield block
 
 
 def _existing_manifest(out: Path, settings: ExtractorConfig) -> Manifest | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import TadkitError
 from ..files import read_json
+from .sources import file_version
 
 
 def read_model_file(model: str, name: str) -> dict[str, Any] | None:
@@ -56,3 +57,19 @@ def require_extra() -> None:
         else:
             remedy = 'In the folder of tadkit\'s source, run: pip install ".[video]"'
         raise TadkitError(f"Reading videos needs packages that are not installed: {', '.join(missing)}. {remedy}")
+
+
+def model_version(model: str) -> str | None:
+    """Text that changes whenever the model's files do. None if they are not on this machine. Asks no server."""
+    if (folder := Path(model)).is_dir():
+        try:
+            return repr([(file.name, file_version(file)) for file in sorted(folder.iterdir()) if file.is_file()])
+        except OSError:
+            return None
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(model, "config.json")
+    except (OSError, ValueError):
+        return None
+    return Path(config).parent.name if isinstance(config, str) else None  # the folder is named after the commit

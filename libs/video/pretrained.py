@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError, first_few
-from .encoders import Encoder, ImageEncoder, VideoEncoder, as_map, describe_motion
+from .bfloat16 import pack_linear_layers
+from .encoders import Encoder, ImageEncoder, PackedResNetEncoder, VideoEncoder, as_map, describe_motion
 from .model_files import clip_frames, read_model_config, read_model_file
 
 log = logging.getLogger(__name__)
@@ -20,28 +21,32 @@ log = logging.getLogger(__name__)
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def load_encoder(settings: ExtractorConfig) -> Encoder:
+def load_encoder(settings: ExtractorConfig, *, cpu_bfloat16: bool) -> Encoder:
+    """With `cpu_bfloat16`, the models that have such a form get it. They then run on the CPU only."""
     config = read_model_config(settings.model)
     if "architecture" in config and "pretrained_cfg" in config:
-        return _from_timm(settings.model)
-    return _from_transformers(settings.model, config, settings.window)
+        return _from_timm(settings.model, config, cpu_bfloat16)
+    return _from_transformers(settings.model, config, settings.window, cpu_bfloat16)
 
 
-def _from_timm(model: str) -> Encoder:
+def _from_timm(model: str, config: dict[str, Any], cpu_bfloat16: bool) -> Encoder:
     import timm
 
     network = timm.create_model(f"{'local-dir' if Path(model).is_dir() else 'hf-hub'}:{model}", pretrained=True)
     data = timm.data.resolve_model_data_config(network)
+    inputs = data["input_size"][-1], data["mean"], data["std"]
+    if cpu_bfloat16 and config["architecture"] == "resnet18" and not config.get("model_args"):
+        return PackedResNetEncoder(network, *inputs)
 
     def call(pictures: Tensor) -> Tensor:
         maps = network.forward_features(pictures)
         channels_last = maps.ndim == 4 and maps.shape[1] != network.num_features
         return maps.permute(0, 3, 1, 2) if channels_last else maps
 
-    return ImageEncoder(network, call, data["input_size"][-1], data["mean"], data["std"])
+    return ImageEncoder(network, call, *inputs)
 
 
-def _from_transformers(model: str, config: dict[str, Any], window: int) -> Encoder:
+def _from_transformers(model: str, config: dict[str, Any], window: int, cpu_bfloat16: bool) -> Encoder:
     network = _load_network(model, config)
     inputs = _input_format(model, config)
     if (frames := clip_frames(config)) is None:
@@ -60,6 +65,11 @@ def _from_transformers(model: str, config: dict[str, Any], window: int) -> Encod
     encoder = VideoEncoder(network, call, *inputs)
     # V-JEPA 2 takes any number of pairs of frames; the others have a position embedding of fixed length.
     encoder.frames = min(frames, window + window % 2) if config["model_type"] == "vjepa2" else frames
+    if config["model_type"] == "xclip":
+        del network.text_model, network.prompts_generator  # two fifths of the weights, and never run
+        if cpu_bfloat16:
+            pack_linear_layers(network.vision_model)
+            encoder.in_bfloat16 = True
     return encoder
 
 

@@ -36,6 +36,12 @@ def files_beside_videos(folder: Path) -> list[Path]:
     return [file for file in _search(folder, set()) if not _is_video(file)]
 
 
+def file_version(path: Path) -> tuple[int, ...]:
+    """Changes when the file is written or replaced, even by a copy that keeps its size and its date."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 

@@ -3,11 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from rendering import render_video, scene, write_video
 
 from tadkit.errors import TadkitError
 from tadkit.structures import TimeGrid
 from tadkit.video import PRESETS, Extractor, extract_videos, find_videos, read_manifest, resolve_settings
+from tadkit.video.bfloat16 import cpu_has_bfloat16, max_pool
 
 TINY = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 
@@ -16,7 +18,6 @@ TINY = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "pa
 def tiny(tmp_path_factory):
     """The folder of a small, untrained image model."""
     import timm
-    import torch
 
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("model")
@@ -86,6 +87,8 @@ def test_transformers_models(tmp_path, kind):
     path = render_video(tmp_path / "a.mp4", 4, [(1, 3, "right")])
     features, _ = extractor(path)
     assert features.shape == (13, width) and not np.allclose(features[0], features[6], atol=1e-3)
+    exact, _ = Extractor(extractor.settings, float32=True)(path)
+    assert np.linalg.norm(features - exact) < 0.02 * np.linalg.norm(exact)
     extractor.batch = 3
     np.testing.assert_allclose(extractor(path)[0], features, atol=1e-2)
     assert extractor(render_video(tmp_path / "short.mp4", 0.04, fps=25))[0].shape == (1, width)
@@ -202,5 +205,30 @@ def test_without_the_extra_the_install_command_is_shown(monkeypatch):
 @pytest.mark.gpu
 def test_the_gpu_agrees_with_the_cpu(tmp_path, resnet18):
     path = render_video(tmp_path / "a.mp4", 2, [(0, 2, "right")])
-    cpu, gpu = (Extractor(resolve_settings(resnet18), device)(path)[0] for device in ("cpu", "cuda"))
+    cpu, gpu = (Extractor(resolve_settings(resnet18), name, float32=name == "cpu")(path)[0] for name in ("cpu", "cuda"))
     assert np.linalg.norm(cpu - gpu) < 0.02 * np.linalg.norm(cpu)
+
+
+def test_the_device_is_chosen_or_refused(tmp_path, tiny, cli):
+    video = render_video(tmp_path / "a.mp4", 1)
+    for device, message in [("gpu", "unknown device"), ("cuda:99", "cuda:99 cannot be used")]:
+        status, _, errors = cli("extract", video, "--out", tmp_path / "out", "--model", tiny, "--device", device)
+        assert status == 1 and message in errors
+    status, _, errors = cli("extract", video, "--out", tmp_path / "out", "--model", tiny, "--device", "cpu")
+    assert status == 0 and "on CPU in float32" in errors
+
+
+@pytest.mark.skipif(not cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
+def test_the_light_model_in_bfloat16_is_close_to_timms_own(tmp_path, resnet18):
+    path = render_video(tmp_path / "a.mp4", 2, [(0, 2, "right")])
+    extractors = [Extractor(resolve_settings(resnet18, fps=4), "cpu", float32=exact) for exact in (True, False)]
+    assert [extractor.precision for extractor in extractors] == ["float32", "bfloat16"]
+    exact, fast = (extractor(path)[0].reshape(-1, 5, 512) for extractor in extractors)
+    errors = np.linalg.norm(fast - exact, axis=(0, 2)) / np.linalg.norm(exact, axis=(0, 2))
+    assert errors[0] < 0.03 and errors[1:].max() < 0.1  # the mean, and the four measures of motion
+
+
+@pytest.mark.parametrize("size", [(8, 8), (7, 10), (1, 3)])
+def test_pooling_equals_torchs(size):
+    maps = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0)).relu().bfloat16()
+    assert torch.equal(max_pool(maps), torch.nn.functional.max_pool2d(maps, 3, 2, 1))
