@@ -43,8 +43,10 @@ def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
     from ..engine.inference.inputs import find_inputs
     from ..engine.inference.model import load
+    from ..engine.runtime import prepare_process
 
     model = load(args.ckpt, args.config, parse_overrides(args.set))
+    prepare_process(model.config)
     inputs, problems = find_inputs(args.inputs, model.config.dataset)
     if args.duration is not None and len(inputs) > 1:
         raise TadkitError(f"--duration describes one video, but there are {len(inputs)}. Predict them one at a time.")
@@ -76,7 +78,8 @@ def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     from ..formats.detections import check_format
 
     check_format(path, len(inputs))
-    if path.is_dir() or path.resolve() in {file.resolve() for item in inputs for file in item.paths}:
+    files = (file for item in inputs for file in item.paths)
+    if path.is_dir() or (path.exists() and any(file.exists() and file.samefile(path) for file in files)):
         raise TadkitError(f"{path}: this is a folder or an input. Give --out another name.")
     check_replaceable(path)
     check_writable(path.parent)

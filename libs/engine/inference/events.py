@@ -1,8 +1,11 @@
-"""One video's events. The caps of a benchmark's protocol suit minutes of video; these rules suit any length."""
+"""The events of videos. The caps of a benchmark's protocol suit minutes of video; these rules suit any length."""
 
 import bisect
 import logging
 import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,19 +31,24 @@ class Event(NamedTuple):
     score: float
 
 
-def find_events(predictor: Predictor, video: VideoFeatures, threshold: float) -> list[Event]:
-    """Those that score above `threshold`, by start. With 0, the ranked list that mAP needs, repeats included."""
-    detections = predictor.detect([video], [video.name], settings=_settings(predictor.cfg, threshold), shared=False)
-    if video.filled_rows:
-        _log.warning("%s: %d rows have gaps, which are filled by straight lines.", video.name, video.filled_rows)
-    detections = detections[
-        (detections.scores > threshold) & (np.diff(detections.bounds)[:, 0] >= MIN_STEPS * video.grid.step_seconds)
-    ]
+def find_events(predictor: Predictor, videos: Sequence[VideoFeatures], threshold: float) -> list[list[Event]]:
+    """Each video's events above `threshold`, by start. With 0, the ranked list that mAP needs, repeats included."""
+    names = [video.name for video in videos]
+    detections = predictor.detect(videos, names, settings=_settings(predictor.cfg, threshold), shared=False)
+    for video in videos:
+        if video.filled_rows:
+            _log.warning("%s: %d rows have gaps, which are filled by straight lines.", video.name, video.filled_rows)
+    shortest = MIN_STEPS * np.array([video.grid.step_seconds for video in videos])
+    long_enough = np.diff(detections.bounds)[:, 0] >= shortest[detections.videos]
+    detections = detections[(detections.scores > threshold) & long_enough]
     if threshold:
         detections = without_repeats(detections)
-    detections = detections[np.lexsort((-detections.scores, detections.bounds[:, 0]))]
-    rows = zip(detections.labels.tolist(), detections.bounds.tolist(), detections.scores.tolist(), strict=True)
-    return [Event(detections.classes[label], start, end, score) for label, (start, end), score in rows]
+    # The last key comes first: by video, then by start, then by falling score.
+    detections = detections[np.lexsort((-detections.scores, detections.bounds[:, 0], detections.videos))]
+    labels = [detections.classes[label] for label in detections.labels.tolist()]
+    events = list(map(Event, labels, *detections.bounds.T.tolist(), detections.scores.tolist()))
+    edges = np.searchsorted(detections.videos, range(len(videos) + 1))
+    return [events[first:stop] for first, stop in pairwise(edges.tolist())]
 
 
 def lowest_candidate(settings: TestConfig, threshold: float) -> float:
@@ -53,20 +61,25 @@ def _settings(cfg: Config, threshold: float) -> TestConfig:
     protocol = cfg.test_cfg
     if not threshold:
         return protocol.model_copy(update={"cap_steps": protocol.cap_steps or cfg.dataset.max_seq_len})
-    floors = {"pre_nms_thresh": lowest_candidate(protocol, threshold), "min_score": threshold}
-    no_caps = dict.fromkeys(("pre_nms_topk", "max_seg_num", "cap_steps"), sys.maxsize // 2)
-    return protocol.model_copy(update=floors | no_caps)
+    no_cap = sys.maxsize // 2
+    changes = {
+        "pre_nms_thresh": lowest_candidate(protocol, threshold),
+        "min_score": threshold,
+        "pre_nms_topk": no_cap,
+        "max_seg_num": no_cap,
+        "cap_steps": no_cap,
+    }
+    return protocol.model_copy(update=changes)
 
 
 def without_repeats(detections: Detections) -> Detections:
-    """Of one video's detections, best first. Soft NMS only lowers a repeat's score, often not below the threshold."""
-    # No kept event lies inside another, so a class's starts and ends are sorted alike.
-    taken: list[tuple[list[float], list[float]]] = [([], []) for _ in detections.classes]
+    """Each video's must come best first. Soft NMS only lowers a repeat's score, often not below the threshold."""
+    # No kept event lies inside another, so the starts and the ends of a video's class are sorted alike.
+    taken: dict[tuple[int, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     kept = []
-    for row, (label, (start, end)) in enumerate(
-        zip(detections.labels.tolist(), detections.bounds.tolist(), strict=True)
-    ):
-        starts, ends = taken[label]
+    rows = zip(detections.videos.tolist(), detections.labels.tolist(), detections.bounds.tolist(), strict=True)
+    for row, (video, label, (start, end)) in enumerate(rows):
+        starts, ends = taken[video, label]
         rivals = range(bisect.bisect_right(ends, start), bisect.bisect_left(starts, end))
         if all(
             min(end, ends[n]) - max(start, starts[n]) <= MAX_OVERLAP * min(end - start, ends[n] - starts[n])

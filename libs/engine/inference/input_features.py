@@ -3,15 +3,13 @@
 import functools
 import logging
 import math
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from ...config import Config
 from ...datasets import VideoFeatures, wrap_features
@@ -29,12 +27,14 @@ from ...datasets.features.rows import length_problem
 from ...datasets.features.spec import FeatureSpec
 from ...errors import TadkitError
 from ...names import VIDEO_SUFFIXES
-from ...video import MANIFEST, Extractor, Manifest, describe, read_manifest
+from ...video import MANIFEST, Manifest, describe, read_manifest
+from ...video.sources import file_version
 from .inputs import Input, split_name
+from .video_reader import VideoReader, on_disk
 
 _log = logging.getLogger(__name__)
 _SEQUENTIAL = (".npz", ".csv")  # each read starts at the top of the file, which is too slow to do for every chunk
-_BLOCK_VALUES = 2**25
+_BLOCK_VALUES = 2**22
 
 
 class InputReader:
@@ -45,9 +45,9 @@ class InputReader:
         self._rate_announced = False
 
     @functools.cached_property
-    def extractor(self) -> Extractor:
+    def _videos(self) -> VideoReader:
         assert self.data.extractor is not None
-        return Extractor(self.data.extractor, self.device)
+        return VideoReader(self.data.extractor, self.device, float32=self.cfg.runtime.precision == "float32")
 
     def read(self, item: Input, fps: float | None, duration: float | None) -> VideoFeatures:
         first = item.paths[0]
@@ -74,13 +74,8 @@ class InputReader:
                 f"{path}: this model was trained on features that tadkit did not extract, so it cannot read videos. "
                 f"Give a feature file ({', '.join(FEATURE_SUFFIXES)}) made in the same way."
             )
-        extractor = self.extractor
-        with (
-            closing(extractor.read(path)) as video,
-            tqdm(desc=path.name, unit=" s of video", unit_scale=True, leave=False, disable=None) as bar,
-        ):
-            features = _on_disk(extractor.rows(video), lambda rows: bar.update(rows * extractor.grid.step_seconds))
-        return wrap_features(features, self.cfg, fps=settings.fps, duration=video.sampler.duration, name=str(path))
+        features, duration = self._videos.read(path)
+        return wrap_features(features, self.cfg, fps=settings.fps, duration=duration, name=str(path))
 
     def _check_extractor(self, name: str, manifest: Manifest) -> None:
         data, made = self.data, manifest.extractor
@@ -130,25 +125,19 @@ def _open(path: Path, entry: str | None) -> StoredArray:
         return part
     count, step = part.shape[0], max(_BLOCK_VALUES // part.shape[1], 1)
     with reading(part.name):
-        rows = _on_disk(part.read(start, min(start + step, count)) for start in range(0, count, step))
+        if count <= step:
+            rows = part.read(0, count)
+        else:
+            rows = on_disk(part.read(start, min(start + step, count)) for start in range(0, count, step))
     return replace(part, read=lambda start, stop: np.array(rows[start:stop]))
 
 
-def _on_disk(blocks: Iterable[np.ndarray], count: Callable[[int], object] = int) -> np.ndarray:
-    """Blocks of rows, joined in a temporary file, since a day of video gives gigabytes. `count` hears of each."""
-    with tempfile.TemporaryFile() as file:
-        for block in blocks:
-            file.write(block.tobytes())
-            count(len(block))
-        file.flush()
-        return np.memmap(file, block.dtype, "r").reshape(-1, block.shape[1])
-
-
 def _manifest_beside(path: Path) -> Manifest | None:
-    file = path.resolve().with_name(MANIFEST)
-    return _read_manifest(file.parent, file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None
+    folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
+    file = os.path.join(folder, MANIFEST)
+    return _read_manifest(folder, *file_version(Path(file))) if os.path.isfile(file) else None
 
 
 @functools.lru_cache(maxsize=1)  # a folder's manifest lists all its videos, so reading it for each would be quadratic
-def _read_manifest(folder: Path, *version: int) -> Manifest | None:
+def _read_manifest(folder: str, *version: int) -> Manifest | None:
     return read_manifest(folder)

@@ -1,5 +1,6 @@
 """A trained model for new videos: `tadkit.load(run).predict("new.mp4")`."""
 
+import functools
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from ...structures import Detections
 from .events import Event, find_events
 from .input_features import InputReader
 from .inputs import Input, find_inputs
+from .many_inputs import predict_in_groups
 from .trained import Trained, open_trained
 from .video_scores import VideoScores, open_video_scores
 
@@ -108,20 +110,25 @@ class Model:
         threshold, result = self._threshold(threshold), Predictions(self.classes, {}, {}, list(problems))
         for problem in problems:
             _log.warning("%s", problem)
-        if self.config.dataset.extractor and any(item.is_video for item in inputs):
-            _ = self._reader.extractor  # if it cannot be loaded, that is no fault of one video
-        for item in tqdm(inputs, unit="video", leave=False, disable=None if len(inputs) > 1 else True):
-            try:
-                video = self._reader.read(item, fps, duration)
-                result.events[item.id] = self._events(video, item.id, threshold)
-                result.steps[item.id] = video.grid.step_seconds
-            except TadkitError as error:
-                result.failures.append(str(error))
-                _log.warning("%s", error)
+        read = functools.partial(self._reader.read, fps=fps, duration=duration)
+        with tqdm(inputs, unit="video", leave=False, disable=None if len(inputs) > 1 else True) as counted:
+            for outcome in predict_in_groups(self._predictor, counted, read, threshold):
+                if isinstance(outcome, TadkitError):
+                    result.failures.append(str(outcome))
+                    _log.warning("%s", outcome)
+                    continue
+                (video_id, video), events = outcome
+                result.events[video_id] = self._labelled(events, video, video_id, threshold)
+                result.steps[video_id] = video.grid.step_seconds
         return result
 
     def _events(self, video: VideoFeatures, video_id: str | None, threshold: float) -> list[Event]:
-        events = find_events(self._predictor, video, threshold)
+        (events,) = find_events(self._predictor, [video], threshold)
+        return self._labelled(events, video, video_id, threshold)
+
+    def _labelled(
+        self, events: list[Event], video: VideoFeatures, video_id: str | None, threshold: float
+    ) -> list[Event]:
         if self._video_scores is None:
             return events
         return self._video_scores.label(events, video_id, video.length, threshold)
