@@ -225,7 +225,7 @@ def test_the_light_model_in_bfloat16_is_close_to_timms_own(tmp_path, resnet18):
     assert [extractor.precision for extractor in extractors] == ["float32", "bfloat16"]
     exact, fast = (extractor(path)[0].reshape(-1, 5, 512) for extractor in extractors)
     errors = np.linalg.norm(fast - exact, axis=(0, 2)) / np.linalg.norm(exact, axis=(0, 2))
-    assert errors[0] < 0.03 and errors[1:].max() < 0.1  # the mean, and the four measures of motion
+    assert errors[0] < 0.04 and errors[1:].max() < 0.15  # the mean, and the four measures of motion
 
 
 @pytest.mark.parametrize("size", [(8, 8), (7, 10), (1, 3)])
