@@ -1,7 +1,7 @@
 """Describe this machine, and check each fast path on it against its plain reference.
 
-It takes about a minute and needs no data. The output names no user and no folder, so it can be pasted into a bug
-report. Exits with 1 if a check fails.
+It takes about a minute and needs no data. The output leaves out your name and home folder, so it can be pasted into a
+bug report. Exits with 1 if a check fails.
 """
 
 import argparse

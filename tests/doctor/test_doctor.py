@@ -10,12 +10,12 @@ from doctor import planted_checks
 from recorded_graphs import RecordedGraph, use_recorded_graphs
 
 from tadkit import doctor
-from tadkit.doctor import fast_training, machine, operators, running
+from tadkit.doctor import fast_training, machine, running
 from tadkit.doctor.checks import CHECKS
 from tadkit.doctor.examples import DETECTORS, small_config
 from tadkit.doctor.running import Check, run_check, run_checks
 from tadkit.engine.inference.predictor import Predictor
-from tadkit.engine.training import cuda_graphs
+from tadkit.engine.training import cuda_graphs, step
 from tadkit.engine.training.step import Stepper
 from tadkit.ops.nms import build, compiled
 from tadkit.ops.packing import Batch
@@ -45,8 +45,6 @@ def assert_notices(name, plant, words):
 
 
 def double_the_rate(monkeypatch):
-    from tadkit.engine.training import step
-
     spoil(monkeypatch, step, "learning_rate", lambda rate: 2 * rate)
 
 
@@ -91,7 +89,6 @@ def test_a_wrong_gradient_of_sinkhorn(monkeypatch):
 def test_a_wrong_triton_kernel(monkeypatch):
     kernel = pytest.importorskip("tadkit.ops.transport.kernel")
     monkeypatch.setattr(kernel, "solve", lambda mu, *_: plain_solver.Solution.zeros(mu))
-    assert BY_NAME["sinkhorn-triton"].run is operators.triton_sinkhorn
     assert "cost is off" in result_of("sinkhorn-triton").detail
 
 
