@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from tadkit.config import load_config
-from tadkit.engine.runtime import prepare_process
+from tadkit.engine import runtime
 
-TRAINING = "tadkit.engine.training" if find_spec("tadkit.engine.training") else "tadkit.engine"
+FIRST_RELEASE = find_spec("tadkit.engine.training") is None
+_TRAINING = "tadkit.engine" if FIRST_RELEASE else "tadkit.engine.training"
+Stepper, Trainer = import_module(f"{_TRAINING}.step").Stepper, import_module(f"{_TRAINING}.trainer").Trainer
 
 
 def build_trainer(config: Path, settings: dict[str, Any]) -> Any:
     cfg = load_config(config, {"train_cfg.val_every": 0, **settings})
-    prepare_process(cfg)
-    return import_module(f"{TRAINING}.trainer").Trainer(cfg)
+    if not FIRST_RELEASE:
+        runtime.prepare_process(cfg)
+    return Trainer(cfg)

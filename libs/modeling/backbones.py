@@ -1,17 +1,16 @@
 """Backbones: from packed features to one tensor per level of the pyramid."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..config import Config
-from ..ops.attention import Neighbourhood
 from ..ops.packing import Batch, Level
 from .blocks import ConvBlock, TransformerBlock
-from .layers import MaskedConv, max_pool, optional_norms
+from .layers import MaskedConv, activate, max_pool, optional_norms
 
 
 class Backbone(nn.Module):
@@ -34,8 +33,10 @@ class Backbone(nn.Module):
         if self.parts:
             parts = zip(self.proj, x.split(self.parts, dim=1), strict=True)
             x = torch.cat([project(part, None, level) for project, part in parts], dim=1)
-        for n, (conv, norm) in enumerate(zip(self.embd, self.embd_norm, strict=True)):
-            x = F.relu(norm(conv(x, level if n else None, level)))
+        for n, (layer, norm) in enumerate(zip(self.embd, self.embd_norm, strict=True), start=1):
+            x = activate(
+                cast(MaskedConv, layer).conv(x), norm, level.keep, level.readable if n < len(self.embd) else None
+            )
         return x
 
 
@@ -43,33 +44,32 @@ class TransformerBackbone(Backbone):
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         model, train = cfg.model, cfg.train_cfg
-        self.radii = [window // 2 if window > 1 else None for window in model.windows]
+        radii = [window // 2 if window > 1 else None for window in model.windows]
         self.positions = PositionTable(cfg.dataset.max_seq_len, model.width) if model.use_abs_pe else None
 
         def block(stride: int, radius: int | None) -> TransformerBlock:
-            relative = radius if model.use_rel_pe else None
             return TransformerBlock(
                 model.width,
                 model.n_head,
                 stride,
-                relative_radius=relative,
+                radius,
+                relative=model.use_rel_pe,
                 dropout=train.dropout,
                 droppath=train.droppath,
             )
 
-        self.stem = nn.ModuleList(block(1, self.radii[0]) for _ in range(model.backbone_arch[1]))
-        self.branch = nn.ModuleList(block(model.scale_factor, radius) for radius in self.radii[1:])
+        self.stem = nn.ModuleList(block(1, radii[0]) for _ in range(model.backbone_arch[1]))
+        self.branch = nn.ModuleList(block(model.scale_factor, radius) for radius in radii[1:])
 
     def forward(self, batch: Batch, levels: Sequence[Level]) -> list[Tensor]:
         x = self.embed(batch.features, levels[0])
         if self.positions is not None:
             x = x + self.positions(batch, levels[0])
-        neighbours = [Neighbourhood(level, radius) for level, radius in zip(levels, self.radii, strict=True)]
-        for block in self.stem:
-            x = block(x, levels[0], neighbours[0])
+        for block in cast(Iterable[TransformerBlock], self.stem):
+            x = block(*block.mix(x, levels[0], levels[0]), levels[0])
         outputs = [x]
-        for n, block in enumerate(self.branch):
-            outputs.append(block(outputs[-1], levels[n], neighbours[n + 1]))
+        for n, block in enumerate(cast(Iterable[TransformerBlock], self.branch)):
+            outputs.append(block(*block.mix(outputs[-1], levels[n], levels[n + 1]), levels[n + 1]))
         return outputs
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from ..config.model import ModelConfig
 from ..ops.packing import Points
-from .layers import MaskedConv, Scale, optional_norms
+from .layers import MaskedConv, Scale, activate, optional_norms
 
 
 class Tower(nn.Module):
@@ -29,9 +30,10 @@ class Tower(nn.Module):
 
     def hidden(self, x: Tensor, points: Points) -> Tensor:
         """The input of the output layer, in float32: in bfloat16, scores would tie and boundaries would be rounded."""
-        for conv, norm in zip(self.head, self.norm, strict=True):
-            x = F.relu(norm(conv(x, points, points)))
-        return (x * points.readable).float()
+        x = x * points.readable
+        for layer, norm in zip(self.head, self.norm, strict=True):
+            x = activate(cast(MaskedConv, layer).conv(x), norm, points.keep, points.readable)
+        return x.float()
 
 
 class ClassHead(Tower):

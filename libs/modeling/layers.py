@@ -4,16 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.convolution import convolve, masked_max_pool
+from ..ops.normalisation import layer_norm
 from ..ops.packing import Level, Points
-
-
-def _as_image(x: Tensor) -> Tensor:
-    """A channels-last (1, C, 1, n) view: the layout for which the convolution libraries need no copy."""
-    return x[None, None].permute(0, 3, 1, 2)
-
-
-def _as_sequence(image: Tensor) -> Tensor:
-    return image.permute(0, 2, 3, 1).flatten(0, 2)
+from ..ops.residual import add_branch
 
 
 class Conv1d(nn.Conv1d):
@@ -29,13 +23,8 @@ class Conv1d(nn.Conv1d):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        (kernel,), (stride,) = self.kernel_size, self.stride
-        weight, bias = self.weight.to(x.dtype), None if self.bias is None else self.bias.to(x.dtype)
-        # A CPU's float32 matrix product goes to MKL, which on AMD has half the speed of a wide convolution in oneDNN.
-        if kernel == self.groups == 1 and not (x.is_cpu and x.dtype == torch.float32 and self.in_channels >= 256):
-            return F.linear(x if stride == 1 else x[::stride], weight.squeeze(2), bias)
-        image = F.conv2d(_as_image(x), weight.unsqueeze(2), bias, (1, stride), (0, kernel // 2), groups=self.groups)
-        return _as_sequence(image)
+        bias = None if self.bias is None else self.bias.to(x.dtype)
+        return convolve(x, self.weight.to(x.dtype), bias, self.stride[0], self.groups)
 
 
 class MaskedConv(nn.Module):
@@ -58,12 +47,22 @@ class LayerNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(1, width, 1))
         self.bias = nn.Parameter(torch.zeros(1, width, 1))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.layer_norm(x, x.shape[1:], self.weight.view(-1), self.bias.view(-1))
+    def forward(
+        self, x: Tensor, *, before: Tensor | None = None, after: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        """`before` and `after` are (n, 1) masks for the input and the result."""
+        return layer_norm(x, self.weight, self.bias, before, after, relu)
 
 
 def optional_norms(width: int, count: int, enabled: bool) -> nn.ModuleList:
     return nn.ModuleList(LayerNorm(width) if enabled else nn.Identity() for _ in range(count))
+
+
+def activate(x: Tensor, norm: nn.Module, keep: Tensor, readable: Tensor | None) -> Tensor:
+    """From a convolution's raw output to the next one's input: mask, one of `optional_norms`, ReLU, and mask."""
+    if isinstance(norm, LayerNorm):
+        return norm(x, before=keep, after=readable, relu=True)
+    return F.relu(x * keep)
 
 
 class Scale(nn.Module):
@@ -83,20 +82,17 @@ class Residual(nn.Module):
         self.scale = nn.Parameter(torch.full((1, width, 1), 1e-4)) if drop > 0 else None
 
     def forward(self, skip: Tensor, branch: Tensor, level: Level) -> Tensor:
-        gate = level.keep
-        if self.scale is not None:
-            branch = branch * self.scale.view(-1)
-            if self.training:
-                kept = (torch.rand(level.starts.shape[0], 1, device=skip.device) >= self.drop) / (1 - self.drop)
-                gate = gate * kept.to(gate.dtype)[level.clip]
-        return torch.addcmul(skip, branch, gate)
+        if self.scale is None:
+            return skip + branch * level.keep
+        if not self.training:
+            return torch.addcmul(skip, branch * self.scale.view(-1), level.keep)
+        draws = torch.rand(level.starts.shape[0], device=skip.device)
+        return add_branch(skip, branch, self.scale.view(-1), level.keep, level.clip, draws, self.drop)
 
 
 def max_pool(x: Tensor, source: Level, target: Level) -> Tensor:
     """Pool from one level to the next. As in ActionFormer, the halo takes part in the maximum."""
-    stride = target.stride // source.stride
-    x = x + (source.readable - 1) * 1e9
-    return _as_sequence(F.max_pool2d(_as_image(x), (1, stride + 1), (1, stride), (0, stride // 2))) * target.keep
+    return masked_max_pool(x, source.readable, target.keep, target.stride // source.stride)
 
 
 def upsample(x: Tensor, factor: int) -> Tensor:

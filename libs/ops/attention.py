@@ -4,54 +4,53 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .packing import Level
+from .packing import Level, round_up
 
-_BLOCK = 32  # queries that share one gathered set of keys
-_MASKED = -1e9  # finite, so that a query outside every clip gives a number
+_MASKED = -1e9
 
 
-class Neighbourhood:
-    """The keys that each query of a level may see: those of its own clip, at most `radius` slots away if that is set.
+def attend(qkv: Tensor, level: Level, radius: int | None, relative: Tensor | None = None) -> Tensor:
+    """From (3, n, heads, d) queries, keys and values to (n, heads, d), which is arbitrary outside the clips.
 
-    Queries go in blocks, each with one small matrix product, so time and memory grow linearly with length.
+    A query sees the keys of its own clip, at most `radius` slots away if that is set. `relative`
+    (heads, 2 radius + 1) is added to the scores by distance.
     """
-
-    def __init__(self, level: Level, radius: int | None) -> None:
-        self.level, self.radius = level, radius
-        if radius is None:
-            return
-        count, device = level.clip.shape[0], level.clip.device
-        first = torch.arange((count + _BLOCK - 1) // _BLOCK, device=device)[:, None] * _BLOCK
-        queries, keys = torch.arange(_BLOCK, device=device), torch.arange(-radius, _BLOCK + radius, device=device)
-        self.distance = keys - queries[:, None]  # (block, window)
-        self.queries, self.keys = (first + queries).clamp(max=count - 1), (first + keys).clamp(0, count - 1)
-        real = (self.keys == first + keys) & level.valid[self.keys]
-        owner = torch.where(real, level.clip[self.keys], -1)
-        allowed = (level.clip[self.queries][:, :, None] == owner[:, None]) & (self.distance.abs() <= radius)
-        self.bias = (~allowed[:, None]).to(level.keep.dtype) * _MASKED  # (blocks, 1, block, window)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, relative: Tensor | None = None) -> Tensor:
-        """Inputs and result are (n, heads, d). `relative` (heads, 2 radius + 1) is added to the scores by distance."""
-        if self.radius is None:
-            return self._attend_globally(query, key, value)
-        count = query.shape[0]
-        query, key, value = _gather(query, self.queries), _gather(key, self.keys), _gather(value, self.keys)
-        bias = self.bias
-        if relative is not None:
-            bias = bias + relative[:, (self.distance + self.radius).clamp(0, 2 * self.radius)]
-        scores = torch.add(bias, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
-        return (scores.softmax(dim=3) @ value).transpose(1, 2).flatten(0, 1)[:count]
-
-    def _attend_globally(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        dtype = (
-            torch.float32 if query.is_cpu else query.dtype
-        )  # the CPU's bfloat16 backward pass is several times slower
-        parts, mask = self.level.unpack(torch.stack([query, key, value], dim=1).to(dtype))
-        queries, keys, values = parts.permute(2, 0, 3, 1, 4).unbind()
-        mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask[:, None, None])
-        return self.level.pack(mixed.transpose(1, 2)).to(query.dtype)
+    if radius is None:
+        return _global_attention(qkv, level)
+    return window_attention(qkv, level.clip, level.valid, radius, relative)
 
 
-def _gather(x: Tensor, index: Tensor) -> Tensor:
-    """From (n, heads, d) and (blocks, m) to (blocks, heads, m, d)."""
-    return x.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
+def window_attention(qkv: Tensor, clip: Tensor, valid: Tensor, radius: int, relative: Tensor | None) -> Tensor:
+    """Queries go in blocks, each with one small matrix product, so time and memory grow linearly with length.
+
+    The slots that are not `valid` count as one more clip, so every query sees at least itself.
+    """
+    (_, count, heads, width), device = qkv.shape, qkv.device
+    window = round_up(4 * radius, 32)  # the keys of a block. A softmax is several times slower on ragged rows
+    block = window - 2 * radius
+    offsets = torch.arange(-radius, block + radius, device=device)
+    slots = torch.arange((count + block - 1) // block, device=device)[:, None] * block + offsets
+    keys, queries = slots.clamp(0, count - 1), slice(radius, radius + block)  # (blocks, window), and a part of that
+
+    owner = torch.where(valid, clip, -1)[keys].masked_fill(keys != slots, -2)
+    distance = offsets - offsets[queries, None]
+    hidden = (owner[:, queries, None] != owner[:, None]) | (distance.abs() > radius)
+    bias = hidden[:, None].to(qkv.dtype) * _MASKED  # (blocks, 1, block, window)
+    if relative is not None:
+        bias = bias + relative[:, (distance + radius).clamp(0, 2 * radius)]
+
+    rows = keys[:, None] * heads + torch.arange(heads, device=device)[:, None]  # (blocks, heads, window)
+    query, key, value = (
+        part.index_select(0, index.flatten()).unflatten(0, index.shape)
+        for part, index in zip(qkv.flatten(1, 2).unbind(), (rows[:, :, queries], rows, rows), strict=True)
+    )
+    scores = torch.add(bias, query @ key.mT, alpha=width**-0.5)
+    return (scores.softmax(dim=3) @ value).transpose(1, 2).flatten(0, 1)[:count]
+
+
+def _global_attention(qkv: Tensor, level: Level) -> Tensor:
+    dtype = torch.float32 if qkv.is_cpu else qkv.dtype  # the CPU's bfloat16 backward pass is several times slower
+    parts, mask = level.unpack(qkv.transpose(0, 1).to(dtype))
+    queries, keys, values = parts.permute(2, 0, 3, 1, 4).unbind()
+    mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask[:, None, None])
+    return level.pack(mixed.transpose(1, 2)).to(qkv.dtype)

@@ -101,27 +101,27 @@ class Points(NamedTuple):
 
 def pyramid(batch: Batch, packing: Packing) -> list[Level]:
     """Where the clips lie at every level. Shapes depend only on the batch's shapes."""
-    slots = torch.arange(batch.features.shape[0], device=batch.starts.device)
-    clip = (slots[:, None] >= batch.starts).sum(dim=1) - 1
+    device, counts = (
+        batch.starts.device,
+        [(batch.features.shape[0] + stride - 1) // stride for stride in packing.strides],
+    )
+    # All levels are worked out end to end, in the operators that one of them would take.
+    strides = torch.stack([batch.starts.new_full((1,), stride) for stride in packing.strides])
+    first_level = torch.arange(counts[0], device=device)
+    slots = torch.cat([first_level[::stride] for stride in packing.strides])
+    clip = (slots[:, None] >= batch.starts[1:]).sum(dim=1)
     position = slots - batch.starts[clip]
     beyond = position - batch.lengths[clip]
-    valid, unpadded = beyond < 0, position < (batch.padded - batch.offsets)[clip]
-    keep = valid[:, None].to(batch.features.dtype)
+    valid = beyond < 0
+    readable = keep = valid[:, None].to(batch.features.dtype)
+    if packing.halo:
+        reach = torch.cat([each.expand(count) for each, count in zip(packing.radius * strides, counts, strict=True)])
+        readable = ((beyond < reach) & (position < (batch.padded - batch.offsets)[clip]))[:, None].to(keep.dtype)
+    by_level = zip(*(each.split(counts) for each in (clip, position, valid, keep, readable)), strict=True)
+    starts, lengths = batch.starts // strides, (batch.lengths + strides - 1) // strides
     return [
-        Level(
-            stride=s,
-            clip=clip[::s],
-            position=position[::s],
-            valid=valid[::s],
-            keep=keep[::s],
-            readable=((beyond[::s] < packing.radius * s) & unpadded[::s])[:, None].to(keep.dtype)
-            if packing.halo
-            else keep[::s],
-            starts=batch.starts // s,
-            lengths=(batch.lengths + (s - 1)) // s,
-            span=batch.span // s,
-        )
-        for s in packing.strides
+        Level._make([stride, *slot_fields, starts[n], lengths[n], batch.span // stride])
+        for n, (stride, slot_fields) in enumerate(zip(packing.strides, by_level, strict=True))
     ]
 
 

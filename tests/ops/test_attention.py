@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tadkit.ops.attention import Neighbourhood
+from tadkit.ops.attention import attend
 from tadkit.ops.packing import Batch, Packing, pyramid
 
 
@@ -15,7 +15,7 @@ def test_packed_attention_equals_dense_attention_of_each_clip(lengths, radius):
     generator = torch.Generator().manual_seed(0)
     query, key, value = torch.randn(3, ends[-1], 2, 4, generator=generator)
     relative = radius and torch.randn(2, 2 * radius + 1, generator=generator)
-    packed = Neighbourhood(pyramid(batch, packing)[0], radius).attend(query, key, value, relative)
+    packed = attend(torch.stack([query, key, value]), pyramid(batch, packing)[0], radius, relative)
     for start, length in zip(ends.tolist(), lengths, strict=False):
         part = slice(start, start + length)
         scores = torch.einsum("ihd,jhd->hij", query[part], key[part]) / 2
