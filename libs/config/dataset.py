@@ -2,11 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from .section import Fraction, Section, require
 
 MAX_RAW_CHANNELS = 127  # the narrowest features of networks in common use have 128
+POSE_VERSION = 1  # a change to what either computes needs a new number, and the old ones must go on working
+SENSOR_VERSION = 1
+
+TimeUnit = Literal["h", "min", "s", "ms", "us", "ns"]
+TimeZero = Literal["first_row", "clock"]
 
 
 def as_list(value: str | list[str]) -> list[str]:
@@ -21,6 +26,44 @@ class ExtractorConfig(Section):
     fps: PositiveFloat  # frames sampled per second of video
     window: PositiveInt  # sampled frames that one row covers
     stride: PositiveInt  # sampled frames between rows
+
+
+class PoseConfig(Section):
+    """The skeleton of pose tracks, and how channels are derived from them. docs/poses.md describes each version."""
+
+    version: PositiveInt = POSE_VERSION
+    keypoints: Annotated[list[str], Field(min_length=1)]  # of each animal
+    animals: Annotated[list[str], Field(min_length=1)] = Field(default=[""])
+    landmarks: list[str] = Field(default=[])  # points that belong to no animal
+    dimensions: Literal[2, 3] = 2
+    interchangeable: bool = True  # whether it does not matter which animal is which
+    place: bool = False  # whether position and direction in the picture are channels too
+    min_confidence: NonNegativeFloat = 0.2  # a point with less counts as missing
+    smoothing: Annotated[float, Field(ge=0, le=2)] = 0.17  # seconds that the running median spans
+    body_size: PositiveFloat | None = None  # in the files' unit of length; None: measured in each recording
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.version <= POSE_VERSION, f"this tadkit knows no version {self.version}. Upgrade tadkit.")
+        for names in (self.keypoints, self.animals, self.landmarks):
+            require(len(set(names)) == len(names), "a name appears twice.")
+        require(len(self.keypoints) > 1 or self.body_size is not None, "with one keypoint, body_size must be given.")
+        return self
+
+
+class SensorConfig(Section):
+    """The columns of tables that have a clock. Their rows are resampled to `default_fps`."""
+
+    version: PositiveInt = SENSOR_VERSION
+    time_column: str
+    time_unit: TimeUnit = "s"  # if the column holds numbers
+    time_zero: TimeZero = "first_row"  # what time 0 of the annotations and events is: that, or 0 in the column
+    columns: Annotated[list[str], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.version <= SENSOR_VERSION, f"this tadkit knows no version {self.version}. Upgrade tadkit.")
+        return self
 
 
 class DatasetConfig(Section):
@@ -47,10 +90,12 @@ class DatasetConfig(Section):
     classes: list[str] | None = None  # names in the order of the model's outputs; None: from the annotations
     tiou_thresholds: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] | None = None
     extractor: ExtractorConfig | None = None
+    pose: PoseConfig | None = None
+    sensor: SensorConfig | None = None
 
     @property
     def width(self) -> int:
-        """Channels in the feature files."""
+        """Channels in the feature files, or derived from pose tracks."""
         return sum(self.input_dim) if isinstance(self.input_dim, list) else self.input_dim
 
     @property
@@ -58,6 +103,8 @@ class DatasetConfig(Section):
         """Whether the rows are measurements, such as a sensor's or a pose tracker's."""
         if self.raw_signal != "auto":
             return self.raw_signal
+        if self.pose or self.sensor:
+            return True
         one_frame = self.feat_stride > 0 and self.num_frames == 1
         return one_frame and self.width <= MAX_RAW_CHANNELS and self.extractor is None
 
@@ -79,4 +126,14 @@ class DatasetConfig(Section):
             or not (self.drop_channels or self.add_rates or self.thinning == "stack"),
             "drop_channels, add_rates and thinning: stack need one number as input_dim. Give the sum.",
         )
+        if self.pose or self.sensor:
+            require(not (self.pose and self.sensor), "the files hold pose tracks or sensor tables. Keep one section.")
+            require(
+                self.feat_stride == self.num_frames == 1 and len(as_list(self.feat_folder)) == 1,
+                "pose and sensor need feat_stride: 1, num_frames: 1 and a single feat_folder.",
+            )
+        if self.sensor:
+            count = len(self.sensor.columns)
+            require(self.default_fps is not None, "sensor needs default_fps, the rows a second to resample to.")
+            require(self.width == count, f"input_dim must be {count}, the number of sensor.columns.")
         return self

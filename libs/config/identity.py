@@ -41,6 +41,12 @@ KEYS: dict[str, Affects] = {
     "dataset.feat_stride": Affects.DATA | _ROWS,
     "dataset.num_frames": Affects.DATA | _ROWS,
     "dataset.extractor": Affects.DATA | _ROWS,
+    "dataset.pose": Affects.DATA | _ROWS,
+    "dataset.pose.body_size": Affects.DATA | _TRAINING,  # new files may come in another unit
+    "dataset.sensor": Affects.DATA | _ROWS,
+    "dataset.sensor.time_column": Affects.DATA | _TRAINING,  # and with another clock
+    "dataset.sensor.time_unit": Affects.DATA | _TRAINING,
+    "dataset.sensor.time_zero": Affects.DATA | _TRAINING,
     "dataset.drop_channels": Affects.DATA | _ROWS,
     "dataset.raw_signal": Affects.DATA | _TRAINING,
     "dataset.default_fps": Affects.DATA | _TRAINING,

@@ -2,6 +2,7 @@
 
 from ..formats.annotations import read_annotations
 from .dataset import VideoDataset
+from .features.recordings import read_channels
 from .features.rows import VideoFeatures, wrap_features
 
-__all__ = ["VideoDataset", "VideoFeatures", "read_annotations", "wrap_features"]
+__all__ = ["VideoDataset", "VideoFeatures", "read_annotations", "read_channels", "wrap_features"]

@@ -48,7 +48,7 @@ class VideoDataset:
         # The ground truth, also of videos without features. Its labels index `classes`, unless the model is agnostic.
         self.annotations = annotations if self.agnostic else relabelled(annotations, self.classes)
 
-        store = FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+        store = FeatureStore.of(data)
         opened: dict[str, VideoFeatures] = {}
         absent: dict[str, str] = {}
         self.problems: list[str] = []
@@ -57,7 +57,7 @@ class VideoDataset:
                 if missing := store.missing(video.id):
                     absent[video.id] = missing[0]
                 else:
-                    opened[video.id] = VideoFeatures(store.open(video.id), cfg, video.fps, video.duration)
+                    opened[video.id] = VideoFeatures(store.open(video.id, video.fps), cfg, video.fps, video.duration)
             except TadkitError as error:
                 self.problems.append(str(error))
         if absent and (data.missing_features == "error" or len(absent) == len(annotations.videos)):

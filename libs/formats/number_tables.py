@@ -9,7 +9,7 @@ from ..errors import TadkitError
 from ..files import read_text
 from ..tables import MAX_TITLE_ROWS
 
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}  # besides "nan", which is a number to NumPy
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}  # besides "nan", which is a number to NumPy
 _NUMBER = re.compile(r"[-+]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _PADDING = ' "\t'
 
@@ -48,7 +48,7 @@ def _find_body(path: Path, lines: list[str], separator: str | None) -> tuple[lis
     width = len(_cells(lines[-1], separator))
     for number, line in enumerate(lines[:MAX_TITLE_ROWS]):
         cells = _cells(line, separator)
-        named = [cell for cell in cells if cell.lower() not in _MISSING and cell.lower() != "nan"]
+        named = [cell for cell in cells if cell.lower() not in MISSING and cell.lower() != "nan"]
         numbered = len(named) > 1 and named == [str(n) for n in range(len(named))]  # pandas' own column names
         # A row with a number is data, even if another cell is damaged: dropping it would shift every time by a step.
         if any(map(_NUMBER.fullmatch, named)) and not (numbered and not header):
@@ -83,7 +83,7 @@ def _parse_with_gaps(path: Path, body: list[str], numbers: list[int], separator:
             if cell:
                 filled = max(filled, column + 1)
             try:
-                table[row, column] = np.nan if cell.lower() in _MISSING else float(cell)
+                table[row, column] = np.nan if cell.lower() in MISSING else float(cell)
             except ValueError:
                 raise TadkitError(f"{place}: {cell[:40]!r} is not a number. Mend it, or remove its column.") from None
     # A separator at the end of each line makes no column. One that has a name is a channel that this file lacks.

@@ -1,5 +1,6 @@
 """Reading a pickle of plain containers and NumPy numbers without running anything that it names."""
 
+import io
 import pickle
 from collections import OrderedDict
 from pathlib import Path
@@ -24,6 +25,11 @@ def read_plain_pickle(path: Path) -> Any:
         raise TadkitError(
             f"{path}: this is not a pickle of plain lists and arrays ({error}). Save it as JSON, named *.json."
         ) from None
+
+
+def load_plain_pickle(content: bytes) -> Any:
+    """Like `read_plain_pickle`, for a pickle inside another file. The caller explains any error."""
+    return _Unpickler(io.BytesIO(content), encoding="latin1").load()
 
 
 # NumPy's own constructors would let a file build object arrays from raw pointers, so these stand in for them.

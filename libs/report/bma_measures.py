@@ -28,10 +28,10 @@ def measure_video(cfg: Config, checkpoint: Path, video: Video) -> Measures:
     """With the EMA weights and the run's own BMA settings, but always both sides, the Sinkhorn cost and no noise."""
     cfg = cfg.model_copy(update={"devices": ["cpu"]})  # one video takes less time than starting a GPU
     data, settings = cfg.dataset, cfg.train_cfg.bma
-    store = FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+    store = FeatureStore.of(data)
     if missing := store.missing(video.id):
         raise TadkitError(f"{missing[0]}: not found. Set dataset.feat_folder in {checkpoint.parent / 'config.yaml'}.")
-    features = VideoFeatures(store.open(video.id), cfg, video.fps, video.duration)
+    features = VideoFeatures(store.open(video.id, video.fps), cfg, video.fps, video.duration)
     predictor = Predictor.load(load_checkpoint(checkpoint), cfg, ())
     detector, grid = predictor.detector, features.grid
 

@@ -44,7 +44,7 @@ def training_annotations(cfg: Config) -> Annotations:
     """Of the training videos that have features. The others could only lower a fold's score."""
     data = cfg.dataset
     annotations = read_annotations(data.json_file).select(cfg.train_split)
-    store = FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+    store = FeatureStore.of(data)
     return replace(
         annotations, videos={key: each for key, each in annotations.videos.items() if not store.missing(key)}
     )
@@ -52,7 +52,7 @@ def training_annotations(cfg: Config) -> Annotations:
 
 def copied_videos(cfg: Config, videos: Sequence[str]) -> list[list[str]]:
     """Sets of videos with equal features. Only those that agree in their shape and middle row are read whole."""
-    store = FeatureStore(cfg.dataset.feat_folder, cfg.dataset.file_prefix, cfg.dataset.file_ext)
+    store = FeatureStore.of(cfg.dataset)
 
     def alike(candidates: Sequence[str], *, whole: bool) -> list[list[str]]:
         by_content = defaultdict(list)

@@ -7,21 +7,22 @@ import struct
 import threading
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
 from ...errors import TadkitError, first_few
+from ...formats.hdf5 import HDF5_SUFFIXES, member
 from ...formats.number_tables import read_number_table
+from ...formats.poses import tracker_reader
 
 MAX_ROWS = 2**27
 MAX_WIDTH = 2**16
 MAX_VALUES = 2**35
-HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 _USUAL_KEYS = ("feats", "features")
 _last_inflated = threading.local()
 
@@ -34,6 +35,7 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[int, int], np.ndarray]
+    notes: Mapping[str, int] = field(default_factory=dict)  # counts of what was left out or filled in
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "fiub":
@@ -98,25 +100,16 @@ def hdf5_entry(file: Any, key: str) -> StoredArray:
     import h5py
 
     name = f"{file.filename}, entry '{key}'"
-    elsewhere = TadkitError(f"{name}: refers to data elsewhere. Store the array itself in this file.")
-
-    def child(group: Any, part: str) -> Any:
-        if not isinstance(group.get(part, getlink=True), h5py.HardLink):
-            raise elsewhere
-        return group[part]
-
     with reading(name):
-        node = functools.reduce(child, filter(None, key.split("/")), file)
+        node = file
+        for part in filter(None, key.split("/")):
+            node = member(node, part, name)
         if isinstance(node, h5py.Group):
-            node = child(node, _choose(name, list(node)))
-        if node.external or node.is_virtual:
-            raise elsewhere
-        if node.size and not node.id.get_storage_size():
-            raise ValueError("its values were never written")
+            node = member(node, choose_array(name, list(node)), name)
         return StoredArray(name, node.shape, node.dtype, lambda start, stop: node[start:stop])
 
 
-def _choose(name: str, keys: Sequence[str]) -> str:
+def choose_array(name: str, keys: Sequence[str]) -> str:
     for key in keys if len(keys) == 1 else _USUAL_KEYS:
         if key in keys:
             return key
@@ -132,18 +125,28 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
 
 
+def _read_header(stream: IO[bytes]) -> tuple[int, tuple[int, ...], bool, np.dtype]:
+    """Its length in bytes, the array's shape, whether it is stored by column, and its type."""
+    header = stream.read(12)
+    if not header.startswith(np.lib.format.MAGIC_PREFIX):
+        raise ValueError("it is not in NumPy's format" if header else "it is empty")
+    offset = 10 if header[6] == 1 else 12  # where the header's length ends, by the format's version
+    offset += int.from_bytes(header[8:offset], "little")
+    return offset, *_parse_header(header + stream.read(min(max(offset - 12, 0), 2**16)))
+
+
+def npy_shape(stream: IO[bytes]) -> tuple[int, ...]:
+    _, shape, _, _ = _read_header(stream)
+    return shape
+
+
 def _npy_stream(
     name: str, open_stream: Callable[[], AbstractContextManager[IO[bytes]]], origin: int, size: int
 ) -> StoredArray:
     """The .npy data from byte `origin` of a stream of `size` bytes."""
     with open_stream() as stream:
         stream.seek(origin)
-        header = stream.read(12)
-        if not header.startswith(np.lib.format.MAGIC_PREFIX):
-            raise ValueError("it is not in NumPy's format" if header else "it is empty")
-        offset = 10 if header[6] == 1 else 12  # where the header's length ends, by the format's version
-        offset += int.from_bytes(header[8:offset], "little")
-        shape, by_column, dtype = _parse_header(header + stream.read(min(max(offset - 12, 0), 2**16)))
+        offset, shape, by_column, dtype = _read_header(stream)
 
     def fill(stream: Any, first_value: int, out: np.ndarray) -> None:
         stream.seek(origin + offset + first_value * dtype.itemsize)
@@ -173,22 +176,22 @@ def _open_npy(path: str, origin: int = 0) -> StoredArray:
 def _open_npz(path: str) -> StoredArray:
     with zipfile.ZipFile(path) as archive:
         members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-    member = members[_choose(path, list(members))]
-    if member.compress_type == zipfile.ZIP_STORED:  # a plain .npy after the member's header, so any row is a seek away
+    entry = members[choose_array(path, list(members))]
+    if entry.compress_type == zipfile.ZIP_STORED:  # a plain .npy after the member's header, so any row is a seek away
         with open(path, "rb") as file:
-            file.seek(member.header_offset + 26)
-            start = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+            file.seek(entry.header_offset + 26)
+            start = entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
         return _open_npy(path, start)
 
     @contextmanager
     def open_member() -> Iterator[IO[bytes]]:
         # Reaching a row means inflating all before it. Keeping the stream makes reading block after block linear.
-        if getattr(_last_inflated, "member", None) is not member:
+        if getattr(_last_inflated, "member", None) is not entry:
             with zipfile.ZipFile(path) as archive:
-                _last_inflated.stream, _last_inflated.member = archive.open(member), member
+                _last_inflated.stream, _last_inflated.member = archive.open(entry), entry
         yield _last_inflated.stream
 
-    return _npy_stream(path, open_member, 0, member.file_size)
+    return _npy_stream(path, open_member, 0, entry.file_size)
 
 
 def _open_torch(path: str) -> StoredArray:
@@ -204,7 +207,7 @@ def _open_torch(path: str) -> StoredArray:
                 f"{path}: holds more than tensors, and loading it could run code. Save the tensor alone."
             ) from None
         if isinstance(content, dict):
-            content = content[_choose(path, [key for key in content if isinstance(key, str)])]
+            content = content[choose_array(path, [key for key in content if isinstance(key, str)])]
         if not isinstance(content, torch.Tensor):
             raise TadkitError(f"{path}: holds a {type(content).__name__}. Save one tensor of (rows, channels).")
         return content.detach()
@@ -218,7 +221,22 @@ def _open_torch(path: str) -> StoredArray:
     return StoredArray(path, tuple(tensor.shape), dtype, lambda start, stop: to_numpy(load()[start:stop]))
 
 
+def _refuse_tracks(path: str) -> NoReturn:
+    raise TadkitError(
+        f"{path}: holds pose tracks, but the config or model is for plain features. Use one that `tadkit init` made "
+        "from such files."
+    )
+
+
+def _open_single_hdf5(path: str) -> StoredArray:
+    if tracker_reader(Path(path)):
+        _refuse_tracks(path)
+    return hdf5_entry(open_hdf5(path), "/")
+
+
 def _open_csv(path: str) -> StoredArray:
+    if tracker_reader(Path(path)):
+        _refuse_tracks(path)
     shape = _parsed_csv(path).shape
     return StoredArray(path, shape, np.dtype(np.float64), lambda start, stop: _parsed_csv(path)[start:stop].copy())
 
@@ -239,6 +257,7 @@ _OPENERS: dict[str, Callable[[str], StoredArray]] = {
     ".pt": _open_torch,
     ".pth": _open_torch,
     ".csv": _open_csv,
-    **dict.fromkeys(HDF5_SUFFIXES, lambda path: hdf5_entry(open_hdf5(path), "/")),
+    ".slp": _refuse_tracks,
+    **dict.fromkeys(HDF5_SUFFIXES, _open_single_hdf5),
 }
 FEATURE_SUFFIXES = tuple(_OPENERS)

@@ -42,6 +42,7 @@ class VideoFeatures:
         self.length = math.ceil(self.source_length / self.stage.merge)
         self.block_rows = max(BLOCK_VALUES // self.stored_width, 2)  # to read at a time
         self.grid = self._grid(cfg, data.default_fps or fps, duration)
+        self.is_derived = data.pose is not None
         self._keep_every = cfg.keep_every
         self._resized = cfg.resizes_rows and rows != self.source_length
         self._gaps: Gaps | None = None
@@ -66,6 +67,11 @@ class VideoFeatures:
             return TimeGrid(fps, frames / self.length, frames / self.length, duration)
         window = data.num_frames + (self.stage.merge - 1) * data.feat_stride
         return TimeGrid(fps, data.feat_stride * cfg.rows_per_step, window, duration)
+
+    @property
+    def notes(self) -> dict[str, int]:
+        """Counts of what was left out or filled in when the rows were made from pose tracks or a sensor's table."""
+        return {note: count for part in self.parts for note, count in part.notes.items() if count}
 
     @property
     def filled_rows(self) -> int:

@@ -92,7 +92,7 @@ def _one_dominates(deviations: np.ndarray) -> bool:
 def clock_channels(videos: Sequence[VideoFeatures]) -> list[int]:
     """The stored channels that only count time or rows, in every video. None, if all do."""
     judged = [video for video in videos if video.stored_length >= _MIN_CLOCK_ROWS]
-    if not judged:
+    if not judged or videos[0].is_derived:  # an animal that walks steadily is no clock
         return []
     clocks = np.ones(judged[0].stored_width, bool)
     for video in judged[:: math.ceil(len(judged) / MAX_SAMPLE_VIDEOS)]:

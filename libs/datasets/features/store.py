@@ -3,9 +3,11 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from ...config.dataset import as_list
+from ...config.dataset import DatasetConfig, as_list
 from ...errors import TadkitError
-from .arrays import StoredArray, hdf5_entry, open_array, open_collection
+from ...formats.poses import best_file, by_video
+from .arrays import StoredArray, hdf5_entry, open_array, open_collection, reading
+from .recordings import open_recording
 
 _ACTIONFORMER = "https://github.com/happyharrycn/actionformer_release"
 _ARCHIVES = {
@@ -28,6 +30,12 @@ class FeatureStore:
                 raise missing_data(folder, "dataset.feat_folder")
         self._hdf5 = {folder: open_collection(folder) for folder in self.folders if not os.path.isdir(folder)}
 
+    @staticmethod
+    def of(data: DatasetConfig) -> "FeatureStore":
+        if data.pose or data.sensor:
+            return RecordingStore(data)
+        return FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
+
     def missing(self, video: str) -> list[str]:
         """The files or entries of this video that do not exist."""
         absent = []
@@ -39,7 +47,8 @@ class FeatureStore:
                 absent.append(path)
         return absent
 
-    def open(self, video: str) -> list[StoredArray]:
+    def open(self, video: str, fps: float | None = None) -> list[StoredArray]:
+        """`fps` is the video's own, on which the channels that are derived from pose tracks depend."""
         return [
             hdf5_entry(self._hdf5[folder], name) if folder in self._hdf5 else open_array(os.path.join(folder, name))
             for folder, name in self._places(video)
@@ -52,6 +61,26 @@ class FeatureStore:
             for folder in self.folders
             for extension in ([""] if folder in self._hdf5 else self.extensions)
         ]
+
+
+class RecordingStore(FeatureStore):
+    """A folder of pose tracks or sensor tables. A tracker's file is found by the video's name within its own."""
+
+    def __init__(self, data: DatasetConfig) -> None:
+        super().__init__(data.feat_folder, data.file_prefix, data.file_ext)
+        self._data, folder = data, Path(self.folders[0])
+        if self._hdf5:
+            raise TadkitError(f"{folder}: this is a single file. Give the folder that has a file for each recording.")
+        with reading(folder):
+            self._tracks = by_video(sorted(folder.iterdir())) if data.pose else {}
+
+    def open(self, video: str, fps: float | None = None) -> list[StoredArray]:
+        folder, name = self._places(video)[0]
+        files = self._tracks.get(self.prefix + video)
+        return [open_recording(best_file(files) if files else Path(folder, name), self._data, fps)]
+
+    def missing(self, video: str) -> list[str]:
+        return [] if self.prefix + video in self._tracks else super().missing(video)
 
 
 def check_id(video: str) -> str:

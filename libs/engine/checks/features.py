@@ -1,5 +1,7 @@
 """Looking for faults in a data set's feature files."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 from tqdm import tqdm
 
@@ -31,12 +33,7 @@ def inspect_features(dataset: VideoDataset, findings: Findings, budget: float = 
         except TadkitError as error:
             findings.problems.append(str(error))
     findings.count("Videos whose features are somewhat shorter or longer than their duration", misfits)
-    if filled := {
-        key: video.filled_rows for key, video in zip(dataset.ids, dataset.videos, strict=True) if video.filled_rows
-    }:
-        worst = sorted(filled, key=filled.__getitem__, reverse=True)
-        places = first_few([f"{filled[key]} in {key}" for key in worst], 3)
-        findings.flaws.append(f"Rows with gaps: {sum(filled.values())} ({places}). They are filled by straight lines.")
+    _count_repairs(dataset, findings)
     # A still picture without actions is real, and so is the odd one among thousands of videos from the web.
     if len(constant) >= RARE * len(dataset):
         for key in [key for key in constant if len(dataset.annotations.videos[key].segments)]:
@@ -46,6 +43,25 @@ def inspect_features(dataset: VideoDataset, findings: Findings, budget: float = 
     findings.count("Videos whose rows are all equal", list(constant))
     if settings.missing_features == "skip":
         findings.count("Videos without features", dataset.skipped, "They are skipped.")
+
+
+def _count_repairs(dataset: VideoDataset, findings: Findings) -> None:
+    """What the readers left out or filled in, with the videos that have most of it."""
+    filled: Counter[str] = Counter()
+    notes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for key, video in zip(dataset.ids, dataset.videos, strict=True):
+        if video.filled_rows:
+            filled[key] = video.filled_rows
+        for note, count in video.notes.items():
+            notes[note][key] = count
+    findings.flaws.extend(f"{note}: {_total(counts)}." for note, counts in notes.items())
+    if filled:
+        findings.flaws.append(f"Rows with gaps: {_total(filled)}. They are filled by straight lines.")
+
+
+def _total(counts: Counter[str]) -> str:
+    places = first_few([f"{count} in {key}" for key, count in counts.most_common()], 3)
+    return f"{counts.total()} ({places})"
 
 
 def _scan(video: VideoFeatures, share: float) -> bool:
