@@ -21,6 +21,12 @@ class Detector:
 
     def predict(self, features, *, fps=None, duration=None, threshold=None):
         """From (rows, channels) features to events, by start. `fps` and `duration` (seconds) describe the video."""
+        source = self.meta.get("source")
+        if source and np.shape(features)[1:] != (len(source["channels"]),):
+            raise ValueError(
+                f"This {source['kind']} model takes (rows, {len(source['channels'])}) channels. "
+                "Make them with tadkit.datasets.read_channels."
+            )
         rules = self.meta["events"]
         threshold = rules["threshold"] if threshold is None else threshold
         features, origin, step, duration = on_grid(features, self.meta["grid"], fps, duration)

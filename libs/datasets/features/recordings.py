@@ -16,12 +16,14 @@ from ...config import Config
 from ...config.dataset import DatasetConfig
 from ...errors import TadkitError
 from ...files import explained_write_errors
-from ...formats.poses import Tracks, tracker_reader, tracks_of_array
+from ...formats.poses import Tracks, best_file, tracker_reader, tracks_of_array
 from ...formats.poses.tracks import check_array_shape
 from ...formats.sensor_tables import read_sensor_table
 from .arrays import StoredArray, choose_array, in_memory, npy_shape, reading
 from .pose_channels import derive_channels
 from .resampling import resample
+
+_ANY_FPS = 30.0
 
 
 def holds_tracks(path: Path) -> bool:
@@ -32,6 +34,13 @@ def holds_tracks(path: Path) -> bool:
         with _open_numpy(path) as stream:
             shape = npy_shape(stream)
         return len(shape) in (3, 4) and shape[-1] in (2, 3, 4)
+
+
+def track_file(files: list[Path]) -> Path:
+    """The one to read, of the files that are named after a video. Others may hold its labels, or other features."""
+    if len(files) > 1:
+        files = [file for file in files if holds_tracks(file)] or files[:1]
+    return best_file(files)
 
 
 def read_tracks(path: Path, animals: int | None = None, dimensions: int | None = None) -> Tracks:
@@ -97,11 +106,14 @@ def read_channels(source: str | Path | np.ndarray, cfg: Config, *, fps: float | 
 
 
 def open_recording(path: Path, data: DatasetConfig, fps: float | None) -> StoredArray:
-    """Like `read_recording`, for a data set: each file is read once, and `data.default_fps` overrides `fps`."""
+    """Like `read_recording`, for a data set: each file is read once, and `data.default_fps` overrides `fps`.
+
+    Without either, the rows are good only for telling whether two recordings are equal.
+    """
     with reading(path):
         status = path.stat()
     settings = data.model_dump_json(include={"pose", "sensor", "default_fps", "input_dim"})
-    fps = data.default_fps or fps
+    fps = data.default_fps or fps or _ANY_FPS
     key = (path.absolute(), status.st_size, status.st_mtime_ns, settings, fps)
     spool = _spool(os.getpid())
     if key not in spool.arrays:

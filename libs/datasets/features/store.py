@@ -5,9 +5,9 @@ from pathlib import Path, PureWindowsPath
 
 from ...config.dataset import DatasetConfig, as_list
 from ...errors import TadkitError
-from ...formats.poses import best_file, by_video
+from ...formats.poses import by_video
 from .arrays import StoredArray, hdf5_entry, open_array, open_collection, reading
-from .recordings import open_recording
+from .recordings import open_recording, track_file
 
 _ACTIONFORMER = "https://github.com/happyharrycn/actionformer_release"
 _ARCHIVES = {
@@ -71,13 +71,14 @@ class RecordingStore(FeatureStore):
         self._data, folder = data, Path(self.folders[0])
         if self._hdf5:
             raise TadkitError(f"{folder}: this is a single file. Give the folder that has a file for each recording.")
+        has_mark = self.extensions[0].rfind(".") > 0  # as in `_pose.npy`, which says exactly what the files are called
         with reading(folder):
-            self._tracks = by_video(sorted(folder.iterdir())) if data.pose else {}
+            self._tracks = by_video(sorted(folder.iterdir())) if data.pose and not has_mark else {}
 
     def open(self, video: str, fps: float | None = None) -> list[StoredArray]:
         folder, name = self._places(video)[0]
         files = self._tracks.get(self.prefix + video)
-        return [open_recording(best_file(files) if files else Path(folder, name), self._data, fps)]
+        return [open_recording(track_file(files) if files else Path(folder, name), self._data, fps)]
 
     def missing(self, video: str) -> list[str]:
         return [] if self.prefix + video in self._tracks else super().missing(video)

@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from ...config.dataset import DatasetConfig
+from ...datasets.features.pose_channels import channel_names
 from ...datasets.features.transforms import InputStage, Scaling
 from ...errors import TadkitError
 from ...files import check_writable
@@ -22,6 +24,8 @@ from ...ownership import output_path
 from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
 from .predictor import Predictor
 from .trained import Trained
+
+_log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 METADATA_KEY = "tadkit"
@@ -99,6 +103,14 @@ def export(trained: Trained, paths: Sequence[Path]) -> None:
                 run = _WRITERS[path.suffix.lower()](program, metadata, partial)
                 for probe in probes:
                     _compare(path, model(*probe), run(*probe))
+    data = trained.predictor.cfg.dataset
+    if data.pose or data.sensor:
+        _log.warning(
+            "The exported model takes the %d channels that tadkit makes from %s, not such a file itself. "
+            "tadkit.datasets.read_channels gives them; see docs/export.md.",
+            data.width,
+            "pose tracks" if data.pose else "a sensor's table",
+        )
 
 
 def _typical_rows(predictor: Predictor, count: int) -> Tensor:
@@ -121,6 +133,7 @@ def describe(trained: Trained) -> dict[str, Any]:
         "detector": cfg.model_name,
         "classes": trained.predictor.classes,
         "extractor": data.extractor and data.extractor.model_dump(),
+        "source": _source(data),
         "grid": {
             "fps": data.default_fps or (data.extractor and data.extractor.fps),
             "stride": data.feat_stride if data.feat_stride > 0 else None,
@@ -147,6 +160,15 @@ def describe(trained: Trained) -> dict[str, Any]:
             "max_overlap": MAX_OVERLAP,
         },
     }
+
+
+def _source(data: DatasetConfig) -> dict[str, Any] | None:
+    """What the graph's channels are made from, unless they are those of the feature files."""
+    if data.pose:
+        return {"kind": "pose", "settings": data.pose.model_dump(), "channels": channel_names(data.pose)}
+    if data.sensor:
+        return {"kind": "sensor", "settings": data.sensor.model_dump(), "channels": data.sensor.columns}
+    return None
 
 
 def _trace(model: ChunkModel, example: tuple[Tensor, ...]) -> ExportedProgram:

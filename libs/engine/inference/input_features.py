@@ -23,6 +23,7 @@ from ...datasets.features.arrays import (
     reading,
 )
 from ...datasets.features.naming import stated_fps
+from ...datasets.features.recordings import read_recording
 from ...datasets.features.rows import length_problem
 from ...datasets.features.spec import FeatureSpec
 from ...errors import TadkitError
@@ -56,6 +57,8 @@ class InputReader:
             return self._extract(first)
         if missing := [path for path in item.paths if not path.exists()]:
             raise TadkitError(f"{missing[0]}: not found, and the features of '{item.id}' need it. Add it.")
+        if self.data.pose or self.data.sensor:
+            return self._derive(first, fps, duration)
         parts = [_open(path, item.entry) for path in item.paths]
         if len(parts) == 1 and (manifest := _manifest_beside(first)):
             self._check_extractor(parts[0].name, manifest)
@@ -66,7 +69,19 @@ class InputReader:
         return self._on_grid(parts, fps, duration)
 
     def wrap(self, array: np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
+        if self.data.pose and array.shape[1:] != (self.data.width,):
+            return self._derive(array, fps, duration)
         return self._on_grid([in_memory(array)], fps, duration)
+
+    def _derive(self, source: Path | np.ndarray, fps: float | None, duration: float | None) -> VideoFeatures:
+        """Pose tracks and sensor tables are brought to the model's rate, whatever their own is."""
+        _check_positive(source if isinstance(source, Path) else "the tracks", fps, duration)
+        part = read_recording(source, self.data, fps)
+        rate = None if self.data.pose and fps is None else self.data.default_fps or fps
+        features = self._on_grid([part], rate, duration)
+        if features.notes:
+            _log.info("%s: %s", part.name, " ".join(f"{note}: {count}." for note, count in features.notes.items()))
+        return features
 
     def _extract(self, path: Path) -> VideoFeatures:
         if (settings := self.data.extractor) is None:
@@ -95,9 +110,7 @@ class InputReader:
 
     def _on_grid(self, parts: Sequence[StoredArray], fps: float | None, duration: float | None) -> VideoFeatures:
         data, name = self.data, parts[0].name
-        for what, value in (("frame rate", fps), ("duration", duration)):
-            if value is not None and not 0 < value < math.inf:
-                raise TadkitError(f"{name}: its {what} is given as {value}. Give a positive number.")
+        _check_positive(name, fps, duration)
         trained = data.default_fps or (data.extractor.fps if data.extractor else None)
         if data.feat_stride <= 0:
             if duration is None:
@@ -117,6 +130,12 @@ class InputReader:
         if problem := length_problem(features, data):
             raise TadkitError(problem)
         return features
+
+
+def _check_positive(name: object, fps: float | None, duration: float | None) -> None:
+    for what, value in (("frame rate", fps), ("duration", duration)):
+        if value is not None and not 0 < value < math.inf:
+            raise TadkitError(f"{name}: its {what} is given as {value}. Give a positive number.")
 
 
 def _open(path: Path, entry: str | None) -> StoredArray:

@@ -10,8 +10,11 @@ from pathlib import Path
 from ...config.dataset import DatasetConfig, as_list
 from ...datasets.features.arrays import FEATURE_SUFFIXES, HDF5_SUFFIXES, open_array, open_hdf5
 from ...datasets.features.naming import COMPANIONS, STREAMS
+from ...datasets.features.recordings import holds_tracks
 from ...datasets.features.store import check_id
 from ...errors import TadkitError, first_few
+from ...formats.poses import best_file, by_video, video_name
+from ...formats.sensor_tables import sensor_header
 from ...names import VIDEO_SUFFIXES
 from ...video import MANIFEST, find_videos
 from ...video.sources import files_beside_videos
@@ -68,7 +71,7 @@ def _files(path: Path, data: DatasetConfig) -> list[Path]:
         entries = sorted(file for file in path.iterdir() if file.name[0] != "." and not _is_companion(file))
     except OSError as error:
         raise TadkitError(f"{path}: cannot be read ({error.strerror}). Check the folder.") from None
-    files = _feature_files(entries, data)
+    files = _recordings(entries, data) if data.pose or data.sensor else _feature_files(entries, data)
     if files:
         kind, skipped = "feature files", sorted(set(entries) - set(files))
     elif data.extractor or _has_videos(entries):
@@ -96,6 +99,21 @@ def _feature_files(entries: list[Path], data: DatasetConfig) -> list[Path]:
     return [file for file in arrays if file.stem.endswith(tuple(_marks(data)))] or arrays
 
 
+def _recordings(entries: list[Path], data: DatasetConfig) -> list[Path]:
+    """One file of pose tracks for each video, or the sensor tables. A damaged file stays, so that it is named."""
+
+    def is_usable(file: Path) -> bool:
+        with suppress(TadkitError, OSError):
+            return sensor_header(file, data.sensor.time_column) is not None if data.sensor else holds_tracks(file)
+        return True
+
+    if data.sensor:
+        tables = [file for file in entries if file.suffix.lower() == ".csv"]
+        return list(filter(is_usable, tables)) or tables
+    groups = [list(filter(is_usable, files)) for files in by_video(entries).values()]
+    return [best_file(files) for files in groups if files]
+
+
 def _has_videos(entries: list[Path]) -> bool:
     return any(file.suffix.lower() in VIDEO_SUFFIXES for file in entries)
 
@@ -113,9 +131,12 @@ def _inputs_of(path: Path, data: DatasetConfig) -> list[Input]:
     prefix = data.file_prefix or ""
     if path.suffix.lower() not in FEATURE_SUFFIXES:
         return [Input(path.stem, (path,))]
+    if data.pose or data.sensor:
+        name = video_name(path) if data.pose else path.stem
+        return [Input(name.removeprefix(prefix).removesuffix(_marks(data)[0]), (path,))]
     if path.suffix.lower() in HDF5_SUFFIXES and not _width(path):
         with suppress(TadkitError), open_hdf5(path) as file:  # a broken file is named when its turn comes
-            if len(file) > 1:
+            if len(file) > 1 and not holds_tracks(path):
                 return [Input(key.removeprefix(prefix), (path,), key) for key in file]
     stem, parts = split_name(path, data)
     return [Input(stem.removeprefix(prefix), parts)]

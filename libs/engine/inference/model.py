@@ -76,7 +76,8 @@ class Model:
         """One video's events, by start.
 
         `source` is a video file, a feature file, the files that together hold one video's features, or a
-        (rows, channels) array. `fps` and `duration` (seconds) describe the video that features came from.
+        (rows, channels) array. A model of pose tracks takes a tracker's file, or an array of keypoints.
+        `fps` and `duration` (seconds) describe the video that features came from.
         `video_id` is its name in `test_cfg.ext_score_file`; by default, that of its file.
         """
         threshold = self._threshold(threshold)

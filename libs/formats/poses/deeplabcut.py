@@ -1,7 +1,7 @@
 """DeepLabCut's tables: a row for each frame, and columns named by scorer, perhaps individual, body part and coordinate.
 
-Its HDF5 files are pandas', in the `table` or the `fixed` layout. The first keeps the columns' names in pickles, so pandas
-itself would run any code in them.
+Its HDF5 files are pandas', in the `table` or the `fixed` layout. The first keeps the columns' names in pickles, so
+pandas itself would run any code in them.
 """
 
 from collections.abc import Sequence

@@ -97,8 +97,8 @@ def _join(
 ) -> tuple[np.ndarray, list[int]]:
     """The (count, length) body of each animal in each frame, or -1; and the first track that each animal was given.
 
-    `pieces` are the bodies of each track. Each `settled` track is an animal. The others follow, longest first: each goes
-    to the nearest of the animals that it overlaps least.
+    `pieces` are the bodies of each track. Each `settled` track is an animal. The others follow, longest first:
+    each goes to the nearest of the animals that it overlaps least.
     """
     centres = np.nanmean(bodies.positions, axis=1)
     others = sorted(set(range(len(pieces))) - set(settled), key=lambda track: -len(pieces[track]))
