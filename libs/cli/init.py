@@ -27,7 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--videos", nargs="+", type=Path, default=(), metavar="DIR", help="video files, or folders")
     source.add_argument(
-        "--features", nargs="+", type=Path, default=(), metavar="DIR", help="a folder or HDF5 file; several are joined"
+        "--features",
+        nargs="+",
+        type=Path,
+        default=(),
+        metavar="DIR",
+        help="a folder of features, pose tracks or sensor tables, or an HDF5 file; several are joined",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to fill")
     parser.add_argument("--skip-missing", action="store_true", help="go on if some videos are missing or broken")
@@ -57,12 +62,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--from", dest="checkpoint", type=Path, metavar="CHECKPOINT", help="a checkpoint or a run")
     group.add_argument("--config", help="its config, if it is one of ActionFormer's checkpoints")
 
+    group = parser.add_argument_group("sensor tables", "For CSV files with a clock, where init cannot tell by itself.")
+    group.add_argument("--time-column", metavar="NAME", help="the column that says when each row was taken")
+    group.add_argument("--time-unit", choices=("h", "min", "s", "ms", "us", "ns"), help="of that column's numbers")
+    group.add_argument(
+        "--time-zero",
+        choices=("first_row", "clock"),
+        help="whether the annotations count from each table's first row, or use that column's own times",
+    )
+
 
 def run(args: argparse.Namespace) -> None:
     from ..config import load_config
     from ..formats.annotations import ReadOptions
     from ..project.create import Request, initialise
     from ..project.features import Sampling
+    from ..project.sensors import Clock
 
     if args.model and args.features:
         raise TadkitError("--model extracts features from videos. Leave it out, or use --videos.")
@@ -80,6 +95,7 @@ def run(args: argparse.Namespace) -> None:
         skip_missing=args.skip_missing,
         checkpoint=args.checkpoint,
         checkpoint_config=load_config(args.config) if args.config else None,
+        clock=Clock(args.time_column, args.time_unit, args.time_zero),
     )
     outcome = initialise(request)
     print(outcome.checks.text(), end="")

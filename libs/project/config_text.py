@@ -17,6 +17,8 @@ _COMMENTS = {
     "feat_stride": "frames between rows",
     "num_frames": "frames that a row covers",
     "extractor": "so that `tadkit predict` treats new videos alike",
+    "pose": "the skeleton, and how channels are derived from it; see docs/poses.md",
+    "sensor": "the tables' clock and columns; see docs/sensors.md",
     "downsample_rate": "rows in a step of the model; 1 may suit very short actions",
     "thinning": "how those rows are joined: mean, or stack side by side",
     "standardise": "so that the channels' units do not matter",

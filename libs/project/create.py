@@ -40,6 +40,8 @@ from .outputs import (
     check_same_features,
     write_project,
 )
+from .recordings import find_recordings, recording_store
+from .sensors import Clock
 from .settings import project_settings
 from .sides import earlier_sides, report_split
 
@@ -64,6 +66,7 @@ class Request:
     skip_missing: bool = False
     checkpoint: Path | None = None
     checkpoint_config: Config | None = None  # for ActionFormer's checkpoints, which hold none
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,12 @@ def initialise(request: Request) -> Outcome:
     checkpoint, tuned = _checkpoint(request)
     own_files = [out / ANNOTATIONS, out / EARLIER_ANNOTATIONS]
     collector = collect_annotations(request.annotations, request.reading, ignored=own_files)
-    folders, videos = request.features, []
+    folders, videos, recordings = request.features, [], None
     if request.videos:
         videos = match_videos(collector, request.videos, request.skip_missing)
     else:
-        files = file_keys(collector, folders)
+        recordings = find_recordings(collector, folders, request.sampling, request.clock, kept or tuned)
+        files = {} if recordings else file_keys(collector, folders)
         check_feature_places(collector, folders[0])
     annotations = _classified(collector, out, kept, checkpoint)
     groups = collector.groups if request.reading.group_column else None
@@ -95,7 +99,11 @@ def initialise(request: Request) -> Outcome:
         extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
         files = file_keys(collector, folders)
 
-    store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
+    if recordings:
+        files = recordings.config_keys(annotations, request.sampling, request.clock, kept or tuned)
+        store = recording_store(files)
+    else:
+        store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))
     records = manifest.videos if (manifest := read_manifest(folders[0])) else {}
     absent = absent_videos(store, list(annotations.videos), request.skip_missing)
     ids = [key for key in annotations.videos if key not in absent]
@@ -105,7 +113,7 @@ def initialise(request: Request) -> Outcome:
     rates = stated_rates(store, ids)
     annotations = _as_extracted(split.annotations, records, rates)
     present = replace(annotations, videos={key: annotations.videos[key] for key in ids})
-    features = files | grid_keys(present, folders, request.sampling, tuned, rates)
+    features = files if recordings else files | grid_keys(present, folders, request.sampling, tuned, rates)
 
     values = _config_values(request, annotations, split, features, checkpoint, tuned)
     cfg = validate(Config, values, "the new config")

@@ -72,7 +72,7 @@ def _input_stage(dataset: VideoDataset, rate: int) -> dict[str, Any]:
     # Averaging would erase a raw signal's fast oscillations. A network's rows are wide, and much like their neighbours.
     stack = data.is_raw and 2 * data.width * rate <= _MAX_STACKED_CHANNELS
     keys: dict[str, Any] = {"thinning": "stack" if stack else "mean", "standardise": True}
-    if data.is_raw:
+    if data.is_raw and data.pose is None:  # the channels of poses include their rates
         keys["add_rates"] = True
     if clocks:
         keys["drop_channels"] = clocks
