@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-_PICTURES_PER_THREAD = 4  # whose feature maps stay in a core's cache
 _TYPICAL_TOKENS = 816  # a hint for the layout: 16 pictures of 51 tokens
 
 
@@ -100,9 +99,6 @@ class PackedResNet18:
         self.blocks = [PackedBlock(block) for stage in stages for block in stage]
 
     def __call__(self, pictures: Tensor) -> Tensor:
-        return torch.cat([self._maps(few) for few in pictures.split(_PICTURES_PER_THREAD * torch.get_num_threads())])
-
-    def _maps(self, pictures: Tensor) -> Tensor:
         # Whole lines are subtracted at a time, since an inner loop over three colours is not vectorised.
         lines = pictures.flatten(2).bfloat16() - self.centre.repeat(pictures.shape[2])
         maps = max_pool(self.stem(lines.view(pictures.shape).permute(0, 3, 1, 2)))
