@@ -27,7 +27,7 @@ def measures(objective, batch):
     inside = ((away[:, :, 0] >= 0) & (away[:, :, 1] <= 0) & present[..., None]).any(dim=1)
     near = ((away.abs() <= NEAR) & present[..., None, None]).any(dim=1)
     model, perfect, flat = (
-        objective.extra_losses["bma"].bma.align(trajectory, mask, batch.segments, present)
+        objective.extra_losses[0]["bma"].bma.align(trajectory, mask, batch.segments, present)
         for trajectory in (values, inside.float(), torch.zeros_like(values))
     )
     return {

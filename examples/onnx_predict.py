@@ -30,18 +30,29 @@ class Detector:
         rules = self.meta["events"]
         threshold = rules["threshold"] if threshold is None else threshold
         features, origin, step, duration = on_grid(features, self.meta["grid"], fps, duration)
-        bounds, scores, labels = self.candidates(features, min(threshold, rules["lowest_candidate"]))
+        long = self.meta.get("long_events")
+        lowest = min(threshold, long["sure_score"]) if long else threshold
+        bounds, scores, labels, coverage = self.candidates(features, min(lowest, rules["lowest_candidate"]))
+        picks = list(suppress(bounds, scores, labels, rules, lowest))
+        if long:
+            picks = with_long_events(picks, coverage, long)
         events = []
-        for segment, score, label in suppress(bounds, scores, labels, rules, threshold):
+        for segment, score, label in picks:
             start, end = np.clip(origin + segment * step, 0, duration).tolist()
             event = {"label": self.meta["classes"][label], "start": start, "end": end, "score": float(score)}
             long_enough = end - start >= rules["shortest_event"] * step
-            if long_enough and not any(repeats(event, better, rules["max_overlap"]) for better in events):
+            if (
+                score > threshold
+                and long_enough
+                and not any(repeats(event, better, rules["max_overlap"]) for better in events)
+            ):
                 events.append(event)
         return sorted(events, key=lambda event: event["start"])
 
     def candidates(self, features, lowest):
-        """Runs the model on overlapping chunks. Gives (N, 2) bounds in rows of `features`, scores and labels."""
+        """Runs the model on overlapping chunks. Gives (N, 2) bounds in rows, scores, labels and the coverage."""
+        merge = self.meta["long_events"]["rows_per_step"] if self.meta.get("long_events") else 0
+        coverage = np.zeros((-(-len(features) // merge) if merge else 0, len(self.meta["classes"])))
         chunks, length, parts = self.meta["chunks"], len(features), []
         for start in range(0, length, chunks["hop"]):
             chunk = np.ascontiguousarray(features[start : start + chunks["rows"]], np.float32)
@@ -55,9 +66,13 @@ class Detector:
             long_enough = bounds[:, 1] - bounds[:, 0] > self.meta["events"]["shortest_candidate"]
             points, labels = np.nonzero((scores > lowest) & (own & long_enough)[:, None])
             parts.append((bounds[points].astype(float) + start, scores[points, labels].astype(float), labels))
+            if merge:  # the last points are the chunk's steps
+                steps = np.arange(len(scores))[-len(chunk) // merge :]
+                steps = steps[own[steps]]
+                coverage[(start + positions[steps]) // merge] = scores[steps].astype(np.float16)
             if last:
                 break
-        return map(np.concatenate, zip(*parts, strict=True))
+        return *map(np.concatenate, zip(*parts, strict=True)), coverage
 
 
 def on_grid(features, grid, fps, duration):
@@ -103,6 +118,31 @@ def suppress(bounds, scores, labels, rules, threshold):
             if rules["voting_threshold"] > 0:
                 segment = np.average(bounds, axis=0, weights=scores * iou * (iou >= rules["voting_threshold"]))
         yield segment, score, labels[best]
+
+
+def with_long_events(picks, coverage, rules):
+    """Each stretch that a class covers for longer than its limit takes the place of the picks inside it."""
+    for label, limit in enumerate(rules["limits"]):
+        column = coverage[:, label]
+        going = np.convolve(column, np.ones(rules["smoothing"]) / rules["smoothing"], "same") > rules["lowest"]
+        for first, stop in np.flatnonzero(np.diff(going, prepend=False, append=False)).reshape(-1, 2):
+            covered = first + np.flatnonzero(column[first:stop] > 0.5)
+            if not len(covered) or covered[-1] - covered[0] <= limit:
+                continue
+            score = column[covered[0] : covered[-1] + 1].mean()
+            whole = np.array([covered[0], covered[-1] + 1]) * rules["rows_per_step"] - 0.5
+            sure = [segment for segment, each, kind in picks if kind == label and each > rules["sure_score"]]
+            held, reached = 0, whole[0]
+            for start, end in sorted(np.clip(segment, *whole).tolist() for segment in sure):
+                held, reached = held + max(end - max(start, reached), 0), max(reached, end)
+            if score > rules["least_mean"] and held < rules["explained"] * score * np.ptp(whole):
+                picks = [pick for pick in picks if pick[2] != label or not mostly_inside(pick[0], whole)]
+                picks.append((whole, score, label))
+    return sorted(picks, key=lambda pick: -pick[1])
+
+
+def mostly_inside(segment, whole):
+    return np.ptp(np.clip(segment, *whole)) > 0.5 * np.ptp(segment)
 
 
 def repeats(a, b, max_overlap):

@@ -131,7 +131,7 @@ def _stepper(cfg: Config) -> Stepper:
         "runtime.precision": "float32",
         "loader.micro_batches": 1,
         "opt": {"type": "AdamW", "learning_rate": 0.003, "warmup": False, "epochs": 100, "schedule_type": "cosine"},
-        "train_cfg": {"init_loss_norm": 10, "feature_noise": 0},
+        "train_cfg.init_loss_norm": 10,
     }
     torch.manual_seed(0)
     cfg = with_overrides(cfg, settings, "the config")
@@ -152,9 +152,8 @@ def _of_clip(detector: Detector[Any], batch: Batch, clip: int) -> tuple[Tensor, 
 def _loss_and_gradient(
     cfg: Config, lengths: Sequence[int] = (61, 23, 40), *, dtype: torch.dtype = torch.float32, labelled: bool = True
 ) -> tuple[dict[str, Tensor], Tensor]:
-    """In evaluation mode, so that no dropout differs between two calls."""
+    """In evaluation mode, so that no dropout or noise differs between two calls."""
     objective = Objective(_built(cfg), cfg).eval()
-    objective.feature_noise = 0
     cast_parameters(objective, dtype)
     terms = objective(example_batch(cfg, objective.detector.packing, lengths, dtype=dtype, labelled=labelled))
     return terms, flat_gradient(

@@ -19,7 +19,8 @@ class BMAConfig(LossSection):
     iterations: int = Field(default=20, ge=1, le=10_000)
     power: float = Field(default=1.0, gt=0, le=4)
     unit: Literal["video", "step"] = "video"
-    source: Literal["pyramid", "finest", "confidence"] | None = None  # None: the detector's own choice
+    source: Literal["pyramid", "finest", "confidence", "head"] | None = None  # None: the detector's own choice
+    head_weight: NonNegativeFloat = 1.0  # of the head's own cross-entropy
     sides: Literal["both", "start", "end"] = "both"
     loss: Literal["sinkhorn", "exact", "bce", "l2", "kl"] = "sinkhorn"
     noise: NonNegativeFloat = 0.0
@@ -28,6 +29,10 @@ class BMAConfig(LossSection):
     def _check_power(self) -> Self:
         require(self.loss != "exact" or self.power >= 1, "the exact loss needs a power of 1 or more. Raise the power.")
         return self
+
+    @property
+    def active(self) -> bool:
+        return self.enabled and (self.weight > 0 or (self.source == "head" and self.head_weight > 0))
 
     def check(self, cfg: "Config") -> None:
         require(

@@ -14,4 +14,4 @@ register_detector("TriDet", TriDetConfig)(deferred(f"{_DETECTORS}.tridet.model",
 register_backbone("convTransformer", TransformerConfig)(deferred("tadkit.modeling.backbones", "TransformerBackbone"))
 register_backbone("conv")(deferred("tadkit.modeling.backbones", "ConvBackbone"))
 
-register_loss("bma", BMAConfig)(deferred("tadkit.modeling.objective", "BMATerm"))
+register_loss("bma", BMAConfig)(deferred("tadkit.modeling.bma_term", "BMATerm"))

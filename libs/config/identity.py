@@ -77,6 +77,7 @@ KEYS: dict[str, Affects] = {
     "train_cfg": _TRAINING,
     "train_cfg.head_empty_cls": Affects.NOTHING,  # training sets it from the labels
     "train_cfg.init_from": Affects.WEIGHTS,
+    "train_cfg.keep_checkpoints": Affects.NOTHING,
     "train_cfg.val_every": Affects.NOTHING,
     "test_cfg": Affects.SCORES,
     "test_cfg.ext_score_file": Affects.DATA | Affects.SCORES,

@@ -29,6 +29,7 @@ class ModelConfig(OpenSection):
     embd_kernel_size: Kernel = 3
     embd_dim: Width | list[Width] = 512
     embd_with_ln: bool = True
+    embd_bias: bool = False  # without one, the norm after the first layer hides how strong the input is
     fpn_dim: Width = 512
     fpn_with_ln: bool = True
     fpn_start_level: NonNegativeInt = 0
@@ -39,6 +40,8 @@ class ModelConfig(OpenSection):
     max_buffer_len_factor: PositiveFloat = 6.0  # with global attention, videos over this times max_seq_len go in chunks
     use_abs_pe: bool = False
     use_rel_pe: bool = False
+    members: int = Field(default=1, ge=1, le=64)  # detectors that are trained side by side, and predict together
+    step_head: bool = False  # also say what each step shows, which finds events longer than any in training
     fcos: FCOSConfig = FCOSConfig()
     afsd: AFSDConfig = AFSDConfig()
     tridet: TriDetConfig = TriDetConfig()

@@ -76,9 +76,11 @@ class TrainConfig(OpenSection):
     droppath: Probability = 0.1
     label_smoothing: Probability = 0.0
     feature_noise: float = Field(default=0.0, ge=0, le=10)  # in deviations of the features
+    speed_change: float = Field(default=1.0, ge=1, le=4)  # a clip plays up to so many times as fast, or as slowly
     ema_decay: Probability = 0.999
     ema_warmup: bool = True
     val_every: NonNegativeInt = 0  # epochs; 0: never
+    keep_checkpoints: PositiveInt | None = None  # the latest so many; None: all
     init_from: str | None = None  # a checkpoint to fine-tune
     bma: BMAConfig = BMAConfig()
 

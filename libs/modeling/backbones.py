@@ -12,6 +12,8 @@ from ..ops.packing import Batch, Level
 from .blocks import ConvBlock, TransformerBlock
 from .layers import MaskedConv, activate, max_pool, optional_norms
 
+_BIAS_DEVIATION = 0.3  # about half of what the layer gives for standardised input
+
 
 class Backbone(nn.Module):
     """The embedding that every backbone starts with."""
@@ -27,6 +29,8 @@ class Backbone(nn.Module):
             MaskedConv(model.width if n else first, model.width, model.embd_kernel_size, bias=not model.embd_with_ln)
             for n in range(model.backbone_arch[0])
         )
+        if model.embd_bias and self.embd:
+            self.embd[0].conv.bias = nn.Parameter(torch.randn(model.width) * _BIAS_DEVIATION)
         self.embd_norm = optional_norms(model.width, len(self.embd), model.embd_with_ln)
 
     def embed(self, x: Tensor, level: Level) -> Tensor:

@@ -16,6 +16,7 @@ from ..ops import sinkhorn_plan, sinkhorn_transport, wasserstein_cost
 
 Evidence = Tensor | tuple[Tensor, Tensor]
 
+DETECTOR_KEYS = {"enabled", "source", "head_weight"}  # of `train_cfg.bma`: they say how a detector gives its evidence
 FLOOR = 1e-6  # added to every response, so that a flat trajectory still gives a measure
 GAUSSIAN_REACH = 12  # in deviations; further out, the normalised values are near the end of float32's range
 SIDES = {"both": slice(0, 2), "start": slice(0, 1), "end": slice(1, 2)}
@@ -34,7 +35,7 @@ class Alignment(NamedTuple):
 class BoundaryMeasureAlignment(nn.Module):
     """The BMA loss, for any model. It has no parameters, static shapes and no host synchronisation.
 
-    The keyword arguments are the keys of `train_cfg.bma` but for `enabled` and `source`: weight, sigma, epsilon,
+    The keyword arguments are the keys of `train_cfg.bma` but for `DETECTOR_KEYS`: weight, sigma, epsilon,
     iterations, power, unit, sides, loss and noise. docs/bma.md explains them. The methods take:
 
     - `evidence`: a (B, T) trajectory of foreground probabilities, or a (start, end) pair of (B, T) responses in [0, 1];
@@ -45,14 +46,14 @@ class BoundaryMeasureAlignment(nn.Module):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
-        if misplaced := settings.keys() & {"enabled", "source"}:
+        if misplaced := settings.keys() & DETECTOR_KEYS:
             raise TadkitError(
                 f"BMA: '{min(misplaced)}' is a setting of tadkit's detectors, not the loss. Leave it out."
             )
         self.config = validate(BMAConfig, settings, "BMA")
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{key}={value!r}" for key, value in self.config if key not in ("enabled", "source"))
+        return ", ".join(f"{key}={value!r}" for key, value in self.config if key not in DETECTOR_KEYS)
 
     def forward(
         self, evidence: Evidence, mask: Tensor, segments: Tensor | Sequence[Tensor], present: Tensor | None = None

@@ -13,7 +13,7 @@ from ..engine.checks import check_config
 from ..errors import TadkitError, first_few
 from ..formats.findings import refuse
 from ..structures import Annotations
-from .recipe import recipe
+from .recipe import Sizes, recipe
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +42,15 @@ def project_settings(
         raise TadkitError(
             f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
         )
-    sizes = dataset.lengths, actions, np.concatenate([each.labels for each in segments])
+    labels = np.concatenate([each.labels for each in segments])
+    sizes = Sizes(dataset.lengths, actions, labels, plain.dataset.width, plain.dataset.is_raw)
     forced = None if plain.thins_rows else 1
     if tuned is None:
-        settings = recipe(*sizes, rate=forced)
+        settings = recipe(sizes, rate=forced)
         settings["dataset"].update(_input_stage(dataset, settings["dataset"]["downsample_rate"]))
         return settings
     wanted = forced or tuned.dataset.downsample_rate
-    settings = recipe(*sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
+    settings = recipe(sizes, rate=wanted, crop=tuned.dataset.max_seq_len)
     if tuned.dataset.thinning == "stack":  # the first layer has weights for each of the stacked rows
         settings["dataset"]["downsample_rate"] = wanted
     elif (rate := settings["dataset"]["downsample_rate"]) < wanted:

@@ -4,15 +4,11 @@ import gc
 import platform
 import statistics
 import time
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..config import Config
@@ -23,10 +19,11 @@ from ..engine.inference.predictor import Predictor
 from ..engine.runtime import computing_on, explained_memory_errors, own_device, prepare_process
 from ..engine.training.trainer import Trainer
 from ..modeling.detectors import build_detector
+from ..ops.tensor_memory import TensorMemory
 from .measurements import Efficiency
 
 _VIDEOS = 16  # of the validation set
-_STEPS = {"cpu": 10, "cuda": 200}  # of the first epoch
+_STEPS = {"cpu": 10, "cuda": 200, "mps": 200}  # of the first epoch
 _REPEATS = 3
 
 
@@ -120,25 +117,3 @@ def _median_seconds(work: Callable[[], None], device: torch.device) -> float:
         work()
         seconds.append(now() - start)
     return statistics.median(seconds)
-
-
-class TensorMemory(TorchDispatchMode):
-    """The most bytes that the tensors made under it held at once. A CPU's allocator keeps no such count."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.peak = self._held = 0
-        self._seen: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        for part in result if isinstance(result, tuple | list) else [result]:
-            if isinstance(part, Tensor) and (storage := part.untyped_storage()) not in self._seen:
-                self._seen.add(storage)
-                self._add(storage.nbytes())
-                weakref.finalize(storage, self._add, -storage.nbytes())
-        return result
-
-    def _add(self, size: int) -> None:
-        self._held += size
-        self.peak = max(self.peak, self._held)

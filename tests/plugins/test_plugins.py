@@ -110,7 +110,7 @@ def test_batch_norm_and_frozen_unused_and_tied_parameters_train_and_resume(data,
     first, last = (load_checkpoint(run, epoch).weights(ema=False, with_losses=True) for epoch in (1, 3))
     moved = {name for name in first if not torch.equal(first[name], last[name])}
     assert {"backbone.stem.0.norm.running_mean", "backbone.stem.0.norm.weight", "backbone.stem.0.tied.weight"} <= moved
-    assert ("extra_losses.probe.layer.weight" in moved) == (dtype == "float32")
+    assert ("extra_losses.0.probe.layer.weight" in moved) == (dtype == "float32")
     assert not any("frozen" in name for name in moved) and last["backbone.stem.0.frozen.weight"].dtype == torch.float32
 
     resumed = tadkit.train(cfg, resume=run / "epoch_001.pth.tar", output="resumed")

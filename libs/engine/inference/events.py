@@ -14,6 +14,7 @@ from ...config import Config
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
 from ...structures import Detections
+from .long_events import RULES
 from .predictor import Predictor
 
 _log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ def _settings(cfg: Config, threshold: float) -> TestConfig:
     protocol = cfg.test_cfg
     if not threshold:
         return protocol.model_copy(update={"cap_steps": protocol.cap_steps or cfg.dataset.max_seq_len})
+    if cfg.model.step_head:  # whether a long stretch is one event must not depend on the threshold
+        threshold = min(threshold, RULES.sure_score)
     no_cap = sys.maxsize // 2
     changes = {
         "pre_nms_thresh": lowest_candidate(protocol, threshold),

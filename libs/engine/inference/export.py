@@ -22,6 +22,7 @@ from ...files import check_writable
 from ...ops.packing import Batch, round_up
 from ...ownership import output_path
 from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
+from .long_events import RULES, length_limits
 from .predictor import Predictor
 from .trained import Trained
 
@@ -38,7 +39,8 @@ Runner = Callable[..., Sequence[Any]]
 class ChunkModel(nn.Module):
     """The input stage and the detector, for one chunk: (rows, D) features from row `start` of `length` rows.
 
-    Gives (P, 2) bounds, (P, K) scores and (P,) positions, in rows from the chunk's start.
+    Gives (P, 2) bounds, (P, K) scores and (P,) positions, in rows from the chunk's start. With a step head, the last
+    points are the steps themselves: they have no length, and their scores are the coverage.
     """
 
     centre: Tensor | None
@@ -47,6 +49,7 @@ class ChunkModel(nn.Module):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
         self.detector, self.stage, scaling = predictor.detector, InputStage.of(predictor.cfg), predictor.scaling
+        self.has_step_head = predictor.cfg.model.step_head
         self.register_buffer("centre", scaling and torch.tensor(scaling.centre, dtype=torch.float32))
         self.register_buffer("factor", scaling and torch.tensor(scaling.factor, dtype=torch.float32))
 
@@ -69,8 +72,15 @@ class ChunkModel(nn.Module):
             labels=start.new_full((1, 1), -1),
             span=slots,
         )
-        candidates = self.detector.decode(self.detector(batch))
-        return candidates.bounds * merge + (merge - 1) / 2, candidates.scores, candidates.position * merge
+        outputs = self.detector(batch)
+        candidates = self.detector.decode(outputs)
+        bounds, scores, positions = candidates.bounds, candidates.scores, candidates.position
+        if self.has_step_head:
+            each_step = torch.arange(steps)
+            bounds = torch.cat([bounds, each_step[:, None].float().expand(-1, 2)])
+            scores = torch.cat([scores, self.detector.coverage(outputs).index_select(0, each_step)])
+            positions = torch.cat([positions, each_step])
+        return bounds * merge + (merge - 1) / 2, scores, positions * merge
 
 
 def check_destination(path: Path) -> None:
@@ -159,6 +169,7 @@ def describe(trained: Trained) -> dict[str, Any]:
             "shortest_event": MIN_STEPS * merge,
             "max_overlap": MAX_OVERLAP,
         },
+        "long_events": _describe_long_events(trained.predictor, merge) if cfg.model.step_head else None,
     }
 
 
@@ -169,6 +180,11 @@ def _source(data: DatasetConfig) -> dict[str, Any] | None:
     if data.sensor:
         return {"kind": "sensor", "settings": data.sensor.model_dump(), "channels": data.sensor.columns}
     return None
+
+
+def _describe_long_events(predictor: Predictor, merge: int) -> dict[str, Any]:
+    limits = length_limits(predictor.detector.members[0].step_head.longest.numpy())
+    return {"rows_per_step": merge, "limits": limits.tolist(), **RULES._asdict()}
 
 
 def _trace(model: ChunkModel, example: tuple[Tensor, ...]) -> ExportedProgram:

@@ -28,6 +28,7 @@ from ..precision import cast_parameters, working_dtype
 from ..runtime import computing_on, explained_memory_errors, is_out_of_memory, own_device
 from .batch_size import prediction_slots
 from .chunks import Chunk, batches, chunks
+from .long_events import LongEvents
 from .suppression import ScoredSegments, nms, tile_span, tiled_nms
 
 _log = logging.getLogger(__name__)
@@ -69,6 +70,9 @@ class Predictor:
         order = sorted(range(len(videos)), key=lambda n: -videos[n].length)
         order = order[rank() :: world_size()] if shared else order
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]
+        long_events = None
+        if self.cfg.model.step_head:
+            long_events = LongEvents(self.detector.members[0].step_head.longest, [video.length for video in videos])
         bar = tqdm(total=len(order), unit="video", leave=False, disable=None if progress and not rank() else True)
         with (
             bar,
@@ -76,7 +80,9 @@ class Predictor:
             computing_on(self.device, self.cfg),
             torch.inference_mode(),
         ):
-            for segments, count in self._suppressed(videos, order, settings):
+            for segments, count in self._suppressed(videos, order, settings, long_events):
+                if long_events:
+                    segments = long_events.mend(segments)
                 columns = (segments.bounds, segments.scores, segments.labels, segments.videos)
                 parts.append([column.cpu().numpy() for column in columns])
                 bar.update(count)
@@ -90,12 +96,16 @@ class Predictor:
         return detections
 
     def _suppressed(
-        self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
+        self,
+        videos: Sequence[VideoFeatures],
+        order: Sequence[int],
+        settings: TestConfig,
+        long_events: LongEvents | None,
     ) -> Iterator[tuple[ScoredSegments, int]]:
         """What NMS leaves of the videos that each batch finishes, and the number of those."""
         stretch, margin = settings.cap_steps, self.cfg.dataset.max_seq_len
         if stretch is None:
-            for segments, count in self._candidates(videos, order, settings):
+            for segments, count in self._candidates(videos, order, settings, long_events):
                 yield nms(segments, settings), count
             return
         for stretches, alike in groupby(order, lambda index: math.ceil(videos[index].length / stretch)):
@@ -104,16 +114,20 @@ class Predictor:
                 "max_seg_num": settings.max_seg_num * min(stretches, math.ceil(tile_span(margin) / stretch)),
             }
             scaled = settings.model_copy(update=caps)
-            for segments, count in self._candidates(videos, list(alike), scaled):
+            for segments, count in self._candidates(videos, list(alike), scaled, long_events):
                 yield tiled_nms(segments, scaled, margin), count
 
     def _candidates(
-        self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig
+        self,
+        videos: Sequence[VideoFeatures],
+        order: Sequence[int],
+        settings: TestConfig,
+        long_events: LongEvents | None,
     ) -> Iterator[tuple[ScoredSegments, int]]:
         """The best candidates of the videos that each batch finishes, and the number of those."""
         waiting: list[ScoredSegments] = []  # from the earlier chunks of an unfinished video
         kept = 0
-        for group, segments in self._batch_results(videos, order, settings.pre_nms_thresh):
+        for group, segments in self._batch_results(videos, order, settings.pre_nms_thresh, long_events):
             waiting.append(segments)
             finished = sum(chunk.last for chunk in group)
             # Pruning only when the list has doubled keeps both memory and time linear.
@@ -130,7 +144,7 @@ class Predictor:
                 yield segments.where(~unfinished & long_enough), finished
 
     def _batch_results(
-        self, videos: Sequence[VideoFeatures], order: Sequence[int], threshold: float
+        self, videos: Sequence[VideoFeatures], order: Sequence[int], threshold: float, long_events: LongEvents | None
     ) -> Iterator[tuple[list[Chunk], ScoredSegments]]:
         """The chunks of each batch, with their candidates above the threshold."""
         packing = self.detector.packing
@@ -147,7 +161,7 @@ class Predictor:
             with closing(read_ahead(partial(read, slots=self.slots), groups, self.cfg.loader.num_workers)) as reader:
                 for group, batch in reader:
                     try:
-                        segments = self._predict(batch, group, videos, threshold)
+                        segments = self._predict(batch, group, videos, threshold, long_events)
                     except RuntimeError as error:
                         if len(group) == 1 or not is_out_of_memory(error):
                             raise
@@ -158,16 +172,25 @@ class Predictor:
                     yield group, segments
 
     def _predict(
-        self, batch: Batch, group: Sequence[Chunk], videos: Sequence[VideoFeatures], threshold: float
+        self,
+        batch: Batch,
+        group: Sequence[Chunk],
+        videos: Sequence[VideoFeatures],
+        threshold: float,
+        long_events: LongEvents | None,
     ) -> ScoredSegments:
-        candidates = self.detector.decode(self.detector(batch.to(self.device)))
+        outputs = self.detector(batch.to(self.device))
+        candidates = self.detector.decode(outputs)
         if self.device.type == "mps":  # it has no float64, which all that follows needs
             candidates = Candidates._make(column.cpu() for column in candidates)
         if not (candidates.scores.sum() + candidates.bounds.sum()).isfinite():
             broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
             name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
             raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
-        return _above_threshold(candidates, group, threshold)
+        segments = _above_threshold(candidates, group, threshold)
+        if long_events and long_events.wanted(group):
+            long_events.record(group, batch.starts, self.detector.coverage(outputs))
+        return segments
 
 
 def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:

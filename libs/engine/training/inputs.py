@@ -47,3 +47,12 @@ def lineage_of(dataset: VideoDataset, parent: Checkpoint | None) -> Lineage:
         features.update(video.read_stored(middle, middle + 1).astype(np.float32).tobytes())
     earlier = sorted(set(parent.videos) - set(dataset.ids)) if parent else []
     return Lineage(dataset.ids, tuple(earlier), {"labels": labels.hexdigest(), "features": features.hexdigest()})
+
+
+def longest_actions(dataset: VideoDataset) -> np.ndarray:
+    """(K,) steps of each class's longest segment."""
+    longest = np.zeros(len(dataset.classes))
+    for index in range(len(dataset)):
+        segments = dataset.clip(index).segments
+        np.maximum.at(longest, segments.labels, segments.lengths)
+    return longest

@@ -1,5 +1,6 @@
 """Clipping, AdamW or SGD, and the EMA, each as one pass over one flat vector of all parameters."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -33,6 +34,10 @@ def stored_name(name: str) -> str:
     return name.removeprefix("detector.")
 
 
+def _in_member(name: str) -> str:
+    return re.sub(r"^member\.\d+\.", "", name)
+
+
 def _decayed_names(model: nn.Module) -> set[str]:
     layers = (name for name, module in model.named_modules() if isinstance(module, nn.Conv1d | nn.Linear))
     return {stored_name(f"{name}.weight") for name in layers}
@@ -47,9 +52,9 @@ def parameter_groups(model: nn.Module, opt: OptConfig) -> list[Group]:
     named = {stored_name(name): parameter for name, parameter in model.named_parameters()}
     factors = dict.fromkeys(named, 1.0)
     for start in sorted(opt.rate_factors, key=len):  # the longest has the last word
-        chosen = [name for name in named if f"{name}.".startswith(f"{start}.")]
+        chosen = [name for name in named if f"{_in_member(name)}.".startswith(f"{start}.")]
         if not chosen:
-            starts = list(dict.fromkeys(name.partition(".")[0] for name in named))
+            starts = list(dict.fromkeys(_in_member(name).partition(".")[0] for name in named))
             raise TadkitError(
                 f"opt.rate_factors: no parameter's name starts with '{start}'. Try {first_few(starts, 12)}."
             )

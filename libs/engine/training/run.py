@@ -15,7 +15,7 @@ from ...errors import TadkitError
 from ...files import locked
 from ...formats.run_folder import CONFIG, CONFIG_TEXT
 from ...ownership import check_replaceable, write_output
-from ..checkpoints import SUFFIX, Checkpoint, list_checkpoints, save_checkpoint
+from ..checkpoints import Checkpoint, list_checkpoints, save_checkpoint
 
 
 def choose_folder(cfg: Config, name: str, output: str | None, resume: Path | None) -> Path:
@@ -60,8 +60,8 @@ def _is_unused(folder: Path) -> bool:
 class RunWriter:
     """Writes checkpoints in the background, one at a time."""
 
-    def __init__(self, folder: Path, pool: ThreadPoolExecutor) -> None:
-        self.folder, self.pool = folder, pool
+    def __init__(self, folder: Path, pool: ThreadPoolExecutor, keep: int | None) -> None:
+        self.folder, self.pool, self.keep = folder, pool, keep
         self.pending: Future[None] | None = None
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -70,9 +70,13 @@ class RunWriter:
 
     def _save(self, checkpoint: Checkpoint) -> None:
         save_checkpoint(checkpoint)
-        for interrupted in set(self.folder.glob(f"epoch_*_step_*{SUFFIX}")) - {checkpoint.path}:
-            with suppress(PermissionError):  # on Windows, another program has it open
-                interrupted.unlink()
+        earlier = [path for path in list_checkpoints(self.folder) if path != checkpoint.path]
+        whole_epochs = [path for path in earlier if "_step_" not in path.name]
+        kept = whole_epochs if self.keep is None else whole_epochs[::-1][: self.keep - 1]
+        for path in earlier:
+            if path not in kept:
+                with suppress(PermissionError):  # on Windows, another program has it open
+                    path.unlink()
 
     def check(self) -> None:
         """Raise the error of a save that has failed."""
@@ -86,8 +90,8 @@ class RunWriter:
 
 
 @contextmanager
-def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
-    """Lock the folder and record the config in it."""
+def open_run(folder: Path, cfg: Config, keep: int | None) -> Iterator[RunWriter]:
+    """Lock the folder and record the config in it. Of its checkpoints, the latest `keep` stay, or with None all."""
     busy = TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.")
     with locked(folder / ".lock", busy):
         texts = {
@@ -101,6 +105,6 @@ def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
                 continue
             write_output(folder / name, text)
         with ThreadPoolExecutor(1) as pool:
-            writer = RunWriter(folder, pool)
+            writer = RunWriter(folder, pool, keep)
             yield writer
             writer.wait()

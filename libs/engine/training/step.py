@@ -142,7 +142,7 @@ class Stepper:
             terms = self.objective(batch)
             norms = {
                 name: sum_over_processes(flat_gradient(terms[f"{name}_loss"], parameters).float()).norm()
-                for name in ("detection", *self.objective.extra_losses)
+                for name in ("detection", *self.objective.weights)
             }
         detection = norms.pop("detection").clamp(min=1e-12)
         return {f"{name}_gradient_ratio": norm / detection for name, norm in norms.items()}

@@ -25,7 +25,7 @@ from ..processes import Interrupted, caught_signals, on_all_devices, on_first_pr
 from ..runtime import compiler_works, computing_on, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
 from .fine_tuning import start_from
-from .inputs import choose_scaling, lineage_of
+from .inputs import choose_scaling, lineage_of, longest_actions
 from .listeners import Listener, RunStart, StepReport, ValidationReport
 from .logs import ProgressBar, TensorBoardLog, TrainingLog
 from .optimizer import snapshot
@@ -120,6 +120,9 @@ class Trainer:
         detector = build_detector(cfg)
         if parent is not None:
             start_from(detector, cfg, self.dataset.classes, parent)
+        if cfg.model.step_head:
+            for member in detector.members:
+                member.step_head.longest.copy_(torch.from_numpy(longest_actions(self.dataset)))
         self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch)
         if checkpoint is not None:
             self.step, self.threshold = restore(self.stepper, checkpoint, self.dataset.classes), checkpoint.threshold
@@ -146,7 +149,8 @@ class Trainer:
         with ExitStack() as stack:
             signals, writer = stack.enter_context(caught_signals()), None
             if rank() == 0:
-                writer = stack.enter_context(open_run(folder, self.cfg))
+                keep = None if ckpt_freq else self.cfg.train_cfg.keep_checkpoints  # who asks for them keeps them
+                writer = stack.enter_context(open_run(folder, self.cfg, keep))
                 self.listeners = [
                     TrainingLog(print_freq),
                     TensorBoardLog(print_freq),

@@ -6,15 +6,24 @@ import torch
 
 from ...config import Config
 from ...errors import TadkitError
+from ..step_head import StepHead
 from .base import Candidates, Detector, Evidence
+from .ensemble import Ensemble
 
 __all__ = ["Candidates", "Detector", "Evidence", "build_detector", "build_unseeded"]
 
 
 def build_detector(cfg: Config) -> Detector[Any]:
+    members = [_build_member(cfg) for _ in range(cfg.model.members)]
+    return members[0] if len(members) == 1 else Ensemble(members)
+
+
+def _build_member(cfg: Config) -> Detector[Any]:
     detector = cfg.detector.build(cfg)
     if not isinstance(detector, Detector) or not hasattr(detector, "packing"):
         raise TadkitError(f"the detector '{cfg.model_name}' must subclass tadkit.Detector, and set `self.packing`.")
+    if cfg.model.step_head:
+        detector.step_head = StepHead(cfg)
     return detector
 
 

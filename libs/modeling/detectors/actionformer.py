@@ -20,6 +20,7 @@ class Outputs(NamedTuple):
     offsets: Tensor  # (P, 2) in strides
     points: Points
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
+    features: list[Tensor]  # what the heads see of each of those
 
 
 class ActionFormer(NormalisedDetector[Outputs]):
@@ -35,9 +36,10 @@ class ActionFormer(NormalisedDetector[Outputs]):
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
         seen = levels[self.first_level :]
-        x = torch.cat(self.neck(self.backbone(batch, levels)[self.first_level :], seen))
+        features = self.neck(self.backbone(batch, levels)[self.first_level :], seen)
+        x = torch.cat(features)
         points = join(seen)
-        return Outputs(self.cls_head(x, points), self.reg_head(x, points), points, levels)
+        return Outputs(self.cls_head(x, points), self.reg_head(x, points), points, levels, features)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         targets = self.targets(outputs, batch)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ...errors import TadkitError
 from ...ops.packing import Batch, Level, Packing, Points
 from ..layers import upsample
+from ..step_head import StepHead
 
 Outputs = TypeVar("Outputs")
 
@@ -48,6 +49,13 @@ class Detector(nn.Module, ABC, Generic[Outputs]):
     """
 
     packing: Packing
+    candidates_per_point = 1  # consecutive rows of `decode`, the best first
+    step_head: StepHead  # only with `model.step_head`
+
+    @property
+    def members(self) -> "list[Detector[Any]]":
+        """The detectors that are trained side by side. Only an ensemble has others than itself."""
+        return [self]
 
     @abstractmethod
     def forward(self, batch: Batch) -> Outputs:
@@ -63,6 +71,20 @@ class Detector(nn.Module, ABC, Generic[Outputs]):
     def evidence(self, outputs: Outputs, source: str | None) -> Evidence:
         """For BMA. `source` is `train_cfg.bma.source`; None leaves the choice to the detector."""
         raise TadkitError(f"{type(self).__name__} has no `evidence` method, which BMA needs. Add it, or turn BMA off.")
+
+    def pyramid_features(self, outputs: Outputs) -> tuple[list[Tensor], Sequence[Level]]:
+        """For a step head: a (slots, width) tensor for each level that the heads see, and all the levels."""
+        features, levels = getattr(outputs, "features", None), getattr(outputs, "levels", None)
+        if features is None or levels is None:
+            raise TadkitError(
+                f"{type(self).__name__}'s outputs have no `features` and `levels`, which a step head needs. Add them, "
+                "or set model.step_head=false and another train_cfg.bma.source than head."
+            )
+        return features, levels
+
+    def coverage(self, outputs: Outputs) -> Tensor:
+        """(N, K) how much of each step each class covers, by the step head."""
+        return self.step_head(*self.pyramid_features(outputs)).sigmoid()
 
     def can_match(self, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(N,) whether training has a point for each of (N, 2) segments, in steps, in a video of `rows` (N,) steps."""

@@ -25,6 +25,7 @@ class Outputs(NamedTuple):
     centerness: Tensor  # (P,) logits
     points: Points
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
+    features: list[Tensor]  # what the heads see of each of those
 
 
 class FCOS(PointDetector[Outputs]):
@@ -56,11 +57,12 @@ class FCOS(PointDetector[Outputs]):
             features.append(block(features[-1], ClipGroups.of([level])))
         seen = levels[self.first_level :]
         sums = top_down([conv(x) for conv, x in zip(self.laterals, features[self.first_level :], strict=True)], seen)
-        x = torch.cat([conv(x, level, level) for conv, x, level in zip(self.smoothing, sums, seen, strict=True)])
+        features = [conv(x, level, level) for conv, x, level in zip(self.smoothing, sums, seen, strict=True)]
+        x = torch.cat(features)
         points, clips = join(seen), ClipGroups.of(seen)
         logits = self.cls_head(self.cls_tower(x, clips).float())
         distances, centerness = self.reg_head(self.reg_tower(x, clips).float()).split([2, 1], dim=1)
-        return Outputs(logits, F.relu(self.scale(distances, points.level)), centerness[:, 0], points, levels)
+        return Outputs(logits, F.relu(self.scale(distances, points.level)), centerness[:, 0], points, levels, features)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         settings, targets = self.settings, self.targets(outputs, batch)

@@ -29,6 +29,7 @@ class Outputs(NamedTuple):
     boundaries: list[Tensor]  # (P, 2C) the boundary sequence of each branch
     points: Points
     levels: list[Level]
+    features: list[Tensor]  # of each level
 
 
 class Downsampling(Block):
@@ -110,7 +111,7 @@ class AFSD(Detector[Outputs]):
             corrections=self.refined_reg_head(reg),
             quality=self.quality_head(reg)[:, 0],
         )
-        return Outputs(predictions, frames, boundaries, points, levels)
+        return Outputs(predictions, frames, boundaries, points, levels, features)
 
     def _embed(self, features: Tensor, clips: ClipGroups) -> tuple[Tensor, Tensor]:
         """Level 0 and the frame sequence."""

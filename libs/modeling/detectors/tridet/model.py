@@ -28,6 +28,7 @@ class Outputs(NamedTuple):
     bins: Tensor  # (P, 2, bins + 1) how likely the start, and the end, is 0, 1, ... strides away
     points: Points
     levels: list[Level]  # the backbone's; the points start at `fpn_start_level`
+    features: list[Tensor]  # what the heads see of each of those
 
 
 class BinHead(Tower):
@@ -49,6 +50,7 @@ class TriDet(NormalisedDetector[Outputs]):
         model, train, classes = cfg.model, cfg.train_cfg, cfg.dataset.num_classes
         self.packing = _packing(cfg)
         self.iou_power, self.own_segments = model.tridet.iou_power, min(classes, _OWN_SEGMENTS)
+        self.candidates_per_point = self.own_segments
         self.backbone = cfg.backbone.build(cfg) if cfg.backbone.is_plugin else SGPBackbone(cfg)
         self.neck = PyramidNeck(model) if model.fpn_type == "fpn" else IdentityNeck(model)
         self.cls_head = ClassHead(model, classes, train.cls_prior_prob, train.head_empty_cls)
@@ -62,10 +64,11 @@ class TriDet(NormalisedDetector[Outputs]):
     def forward(self, batch: Batch) -> Outputs:
         levels = pyramid(batch, self.packing)
         seen = levels[self.first_level :]
-        x = torch.cat(self.neck(self.backbone(batch, levels)[self.first_level :], seen))
+        features = self.neck(self.backbone(batch, levels)[self.first_level :], seen)
+        x = torch.cat(features)
         points = join(seen)
         boundaries = torch.stack([head(x.detach(), points) for head in (self.start_head, self.end_head)])
-        return Outputs(self.cls_head(x, points), boundaries, self.reg_head(x, points), points, levels)
+        return Outputs(self.cls_head(x, points), boundaries, self.reg_head(x, points), points, levels, features)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         targets = self.targets(outputs, batch)
