@@ -35,6 +35,7 @@ _COMMENTS = {
     "val_every": "epochs between validations; 0: never",
     "keep_checkpoints": "the latest so many",
     "members": "models that predict together; 1 trains three times as fast, and is a little less accurate",
+    "embd_bias": "so that the model can tell strong input from weak",
     "step_head": "finds events that are longer than any in training",
     "init_from": "the checkpoint to fine-tune",
     "max_seg_num": "detections kept for each cap_steps steps of a video",

@@ -58,6 +58,8 @@ def project_settings(
     settings["model"] = tuned.model.model_dump(exclude_defaults=True)
     settings["dataset"].update(kept, input_dim=tuned.dataset.input_dim)
     settings["dataset"].update(tuned.dataset.model_dump(include=_INPUT_STAGE, exclude_defaults=True))
+    if tuned.dataset.thinning == "skip":  # the mean of some rows looks much like one of them, and misses nothing
+        settings["dataset"]["thinning"] = "mean"
     # Whether droppath is 0 decides which weights the model has.
     settings["train_cfg"] |= {"droppath": tuned.train_cfg.droppath, "init_from": str(checkpoint)}
     return settings | tuned.model_dump(include={"model_name"}, exclude_defaults=True)
