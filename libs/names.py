@@ -1,5 +1,6 @@
 """When two names mean the same video or class."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".ogv", ".ts", ".vob", ".webm", ".wmv"}
 )
 _NAMED_SUFFIXES = VIDEO_SUFFIXES | {".gif"}  # a GIF may be labelled, but one found in a folder is mostly a preview
+_AUDIO_SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|m4a|aac|aiff?)$", re.IGNORECASE)
 
 
 def split_video_name(name: str) -> tuple[str, str]:
@@ -18,6 +20,13 @@ def split_video_name(name: str) -> tuple[str, str]:
         return "", name
     folder, _, video = stem.replace("\\", "/").rpartition("/")
     return folder, video
+
+
+def split_media_name(path: str) -> tuple[str, str]:
+    """As `split_video_name`, for what is known to be the path of a file that can be played."""
+    folder, _, name = path.replace("\\", "/").rpartition("/")
+    video = split_video_name(name)[1]
+    return folder, _AUDIO_SUFFIX.sub("", name) if video == name else video
 
 
 def tidy(name: str) -> str:

@@ -1,14 +1,16 @@
 """The values that pass between data, models and evaluation. NumPy only."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .errors import TadkitError, first_few
+from .intervals import cut, union
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class Segments:
     def lengths(self) -> np.ndarray:
         return self.bounds[:, 1] - self.bounds[:, 0]
 
+    def within(self, times: np.ndarray) -> Self:
+        """The parts that lie in a union of intervals."""
+        rows, pieces = cut(self.bounds, times)
+        return replace(self, bounds=pieces, labels=self.labels[rows])
+
     def cleaned(self, tolerance: float = 1e-3) -> Self:
         """Without intervals shorter than `tolerance`, and without repeats of an earlier one (ActionFormer's rule)."""
         keep = self.lengths >= tolerance
@@ -81,6 +88,14 @@ def _firsts(bounds: np.ndarray, labels: np.ndarray, tolerance: float) -> list[bo
     return firsts
 
 
+class Span(NamedTuple):
+    """A part of a video in which every event was labelled."""
+
+    start: float  # seconds
+    end: float  # infinite if it runs to the video's end
+    subset: str = ""  # if empty, the video's
+
+
 @dataclass(frozen=True)
 class Video:
     """One annotated video."""
@@ -90,6 +105,26 @@ class Video:
     segments: Segments  # seconds
     duration: float | None = None  # seconds
     fps: float | None = None
+    spans: tuple[Span, ...] = ()  # empty if all of the video was labelled
+    group: str = ""  # such as its animal: the videos of a group stay on one side of a split
+
+    @property
+    def subsets(self) -> set[str]:
+        """There are several if the video is split by time."""
+        return {span.subset or self.subset for span in self.spans} or {self.subset}
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """(N, 2) seconds: the union of the spans."""
+        return union([(span.start, span.end) for span in self.spans] or [(0, math.inf)])
+
+    def part(self, subsets: Set[str]) -> Self:
+        """Only what is in these subsets, of which the video must have one."""
+        if self.subsets <= subsets:
+            return self
+        spans = tuple(span for span in self.spans if (span.subset or self.subset) in subsets)
+        part = replace(self, spans=spans, subset=spans[0].subset or self.subset)
+        return replace(part, segments=self.segments.within(part.labelled))
 
 
 @dataclass(frozen=True)
@@ -100,15 +135,20 @@ class Annotations:
     classes: tuple[str, ...]  # `Segments.labels` index this
     path: Path
 
+    @property
+    def subsets(self) -> set[str]:
+        return {subset for video in self.videos.values() for subset in video.subsets}
+
     def select(self, subsets: Sequence[str]) -> Self:
-        """The videos of these subsets, whatever their letter case. Each subset must exist."""
+        """The videos, or parts of videos, in these subsets, whatever their letter case. Each subset must exist."""
         wanted = {name.lower() for name in subsets}
-        present = {video.subset for video in self.videos.values()}
+        present = self.subsets
         if missing := sorted(wanted - present):
             has = first_few(sorted(present - {""}), 10)
             remedy = f"Choose from its subsets: {has}." if has else "It has no subsets; `tadkit init` can draw them."
             raise TadkitError(f"{self.path}: no video is in the subset '{missing[0]}'. {remedy}")
-        return replace(self, videos={key: video for key, video in self.videos.items() if video.subset in wanted})
+        videos = {key: video.part(wanted) for key, video in self.videos.items() if video.subsets & wanted}
+        return replace(self, videos=videos)
 
 
 @dataclass(frozen=True)

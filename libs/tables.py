@@ -22,13 +22,28 @@ from .files import read_text
 Columns = Mapping[str, Sequence[str]]  # name -> other names that the column may have, best first
 
 SEGMENT_COLUMNS: Columns = {  # of annotations and of detections
-    "video": ["video id", "video name", "video file", "file", "file name", "clip", "recording"],
-    "start": ["start s", "start sec", "start seconds", "start time", "start time s", "t start", "begin", "onset"],
+    "video": ["video id", "video name", "video file", "file", "file name", "clip", "recording", "video uid"],
+    "start": [
+        *("start s", "start sec", "start seconds", "start time", "start time s", "t start", "begin", "onset"),
+        *("t init", "start timestamp", "begin time", "time start"),
+    ],
     "end": [
         *("end s", "end sec", "end seconds", "end time", "end time s", "t end"),
-        *("stop", "stop s", "stop time", "offset"),
+        *("stop", "stop s", "stop time", "offset", "stop timestamp", "end timestamp", "time end"),
     ],
-    "label": ["class", "action", "behavior", "behaviour", "event", "category", "activity"],
+    "label": [
+        "class",
+        "action",
+        "behavior",
+        "behaviour",
+        "event",
+        "category",
+        "activity",
+        "label name",
+        "class name",
+        "action class",
+        "label idx",
+    ],
 }
 
 MAX_TITLE_ROWS = 50
@@ -50,6 +65,7 @@ class Spreadsheet:
 
     def __init__(self, path: Path, separator: str, columns: dict[str, int], rows: list[tuple[int, list[str]]]) -> None:
         self.path = path
+        self.row_word = "line"  # what messages call a row
         self.lines = [line for line, _ in rows]  # of each row in the file, from 1
         self._separator = separator
         self._cells = {name: [row[n].strip() if n < len(row) else "" for _, row in rows] for name, n in columns.items()}
@@ -61,7 +77,18 @@ class Spreadsheet:
         return column in self._cells
 
     def error(self, row: int, message: str) -> TadkitError:
-        return TadkitError(f"{self.path}, line {self.lines[row]}: {message}")
+        return TadkitError(f"{self.path}, {self.place(row)}: {message}")
+
+    def place(self, row: int) -> str:
+        return f"{self.row_word} {self.lines[row]}"
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Forget all other rows."""
+        self.lines = [self.lines[row] for row in rows]
+        self._cells = {name: [cells[row] for row in rows] for name, cells in self._cells.items()}
+
+    def texts_or_blanks(self, column: str) -> list[str]:
+        return self._cells.get(column) or [""] * len(self)
 
     def texts(self, column: str) -> list[str]:
         return self._cells[column]
@@ -121,12 +148,11 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
 
 def find_table(path: Path, text: str, required: Columns, optional: Columns | None = None) -> Spreadsheet | None:
     """Like `read_table`, for the `text` of `path`; None if no header fits, so that another layout can be tried."""
-    if text.count("\n") > MAX_LINES:
-        raise TadkitError(f"{path}: the table is over the limit of {MAX_LINES} lines. Split it.")
+    check_length(path, text)
     for separator in SEPARATORS:
         rows = split_rows(path, text, separator)
         for _, header in _top(rows):
-            keys = [_key(cell) for cell in header[:MAX_COLUMNS]]
+            keys = [column_key(cell) for cell in header[:MAX_COLUMNS]]
             if all(_find(keys, name, aliases) is not None for name, aliases in required.items()):
                 columns = {}
                 for name, aliases in {**required, **(optional or {})}.items():
@@ -134,8 +160,13 @@ def find_table(path: Path, text: str, required: Columns, optional: Columns | Non
                         if keys.count(keys[n]) > 1:
                             raise TadkitError(f"{path}: two columns are called '{header[n]}'. Rename one.")
                         columns[name] = n
-                return Spreadsheet(path, separator, columns, _body(path, header, rows))
+                return Spreadsheet(path, separator, columns, body_rows(path, header, rows))
     return None
+
+
+def check_length(path: Path, text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise TadkitError(f"{path}: the table is over the limit of {MAX_LINES} lines. Split it.")
 
 
 def no_header(path: Path, text: str, required: Columns) -> TadkitError:
@@ -144,7 +175,10 @@ def no_header(path: Path, text: str, required: Columns) -> TadkitError:
     nearest = min(rows, key=lambda row: len(lacking_columns(row, required)), default=[])
     lacking = lacking_columns(nearest, required)
     if len(lacking) == len(required):
-        return TadkitError(f"{path}: found no header. Start the file with the row {','.join(required)}.")
+        return TadkitError(
+            f"{path}: found no header. If this is your own table, name its columns in a first row: it needs "
+            f"{', '.join(required)}. If a program wrote it, leave it as it is and export in another format."
+        )
     return TadkitError(
         f"{path}: the header ({first_few([cell[:30] for cell in nearest], 10)}) lacks the column "
         f"'{lacking[0]}'. It needs {', '.join(required)}."
@@ -152,7 +186,7 @@ def no_header(path: Path, text: str, required: Columns) -> TadkitError:
 
 
 def lacking_columns(header: list[str], required: Columns) -> list[str]:
-    keys = [_key(cell) for cell in header[:MAX_COLUMNS]]
+    keys = [column_key(cell) for cell in header[:MAX_COLUMNS]]
     return [name for name, aliases in required.items() if _find(keys, name, aliases) is None]
 
 
@@ -186,7 +220,7 @@ def _top(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]
         return
 
 
-def _body(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+def body_rows(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
     body = [(line, row) for line, row in rows if row != header]  # files that were joined repeat their header
     for line, row in body:
         if len(row) > len(header) and any(map(str.strip, row[len(header) :])):
@@ -197,12 +231,13 @@ def _body(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) 
     return body
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
+    """Equal for names that differ only in letter case and punctuation."""
     return re.sub(r"[\W_]", "", name[:200].casefold())
 
 
 def _find(keys: list[str], name: str, aliases: Sequence[str]) -> int | None:
-    return next((keys.index(key) for key in map(_key, (name, *aliases)) if key in keys), None)
+    return next((keys.index(key) for key in map(column_key, (name, *aliases)) if key in keys), None)
 
 
 def _number(cell: str, mark: str) -> float:

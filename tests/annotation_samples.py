@@ -96,7 +96,8 @@ SAMPLES = {
         {
             "EPIC_100_train.csv": "id,video_id,start_timestamp,stop_timestamp,verb,verb_class,noun,all_nouns\n"
             "n0,cat,00:00:01.50,00:00:04.00,groom,0,fur,\"['fur', 'paw']\"\n"
-            "n1,cat,00:01:02.00,00:01:04.50,rear,2,leg,['leg']\nn2,dog,00:00:00.00,00:00:02.50,lick,0,fur,['fur']\n"
+            "n1,cat,00:01:02.00,00:01:04.50,rear,2,leg,['leg']\nn2,dog,00:00:00.00,00:00:02.50,lick,0,fur,['fur']\n",
+            "EPIC_100_verb_classes.csv": "id,key,instances\n0,groom,['lick']\n1,sit,[]\n2,rear,[]\n",
         },
         {"label_column": "verb"},
     ),
@@ -137,3 +138,81 @@ def as_lists(annotations):
         key: [(*bounds, annotations.classes[n]) for bounds, n in zip(s.bounds.tolist(), s.labels, strict=True)]
         for key, s in ((key, video.segments) for key, video in annotations.videos.items())
     }
+
+
+def boris_project(**observations):
+    ethogram = [("groom", "State"), ("rear", "State"), ("bite", "Point"), ("labelled span", "State")]
+    behaviours = {str(n): {"code": code, "type": f"{kind} event"} for n, (code, kind) in enumerate(ethogram)}
+    return {"project_format_version": "7.0", "behaviors_conf": behaviours, "observations": observations}
+
+
+def observation(lengths, *events, **more):
+    """`events` are (time, subject, code, modifiers), of which the last may be left out."""
+    rows = [[*event, "", ""][:5] for event in events]
+    return {"type": "MEDIA", "file": {"1": list(lengths)}, "media_info": {"length": lengths}, "events": rows, **more}
+
+
+_EDGES = [(1.5, "groom"), (4, "groom"), (62, "rear"), (64.5, "rear"), (70, "groom"), (72.5, "groom")]
+_PLAYLIST = observation({"v/cat.mp4": 70, "v/dog.mp4": 30}, *((time + 100, "", code) for time, code in _EDGES))
+_ROWS = [(video, *segment) for video, segments in SEGMENTS.items() for segment in segments]
+_LABELS_AT_2_FPS = {
+    video: [
+        [int(any(a <= n / 2 < b and label == name for a, b, label in items)) for name in ("groom", "rear")]
+        for n in range(130)
+    ]
+    for video, items in SEGMENTS.items()
+}
+_FILES = {
+    "boris project": {"a.boris": json.dumps(boris_project(o1={**_PLAYLIST, "time offset": 100}))},
+    "boris tabular": {
+        "a.csv": "Observation id,Source,Time offset (s),Media duration (s),Subject,Behavior,Behavior type,Time,"
+        "Media file name,Comment\n"
+        + "".join(
+            f"o1,player #1:cat.mp4;dog.mp4|player #2:side.mp4,-1,70;30|99,,{code},"
+            f"{('START', 'STOP')[n % 2]},{time - 1},x,seen from the side of the cage\n"
+            for n, (time, code) in enumerate(_EDGES)
+        )
+    },
+    "label studio min": {
+        "a.json": json.dumps(
+            [
+                {"id": n, "annotation_id": n, "clip": f"s3://b/{video}.mp4"}
+                | {"acts": [{"start": a, "end": b, "labels": [label]} for a, b, label in items]}
+                for n, (video, items) in enumerate(SEGMENTS.items(), 1)
+            ]
+        )
+    },
+    "via csv": {
+        "a.csv": "# Exported using VGG Image Annotator\n"
+        '# ATTRIBUTE = {"1":{"aname":"a","type":4,"options":{"0":"groom"}}}\n'
+        "# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n"
+        + "".join(
+            f'"m","[""{video}.mp4""]",0,"[{a},{b}]","[]","{{""1"":""{label.replace("groom", "0")}""}}"\n'
+            for video, a, b, label in _ROWS
+        )
+    },
+    "json rows": {
+        "a.json": json.dumps([dict(zip(("video", "start", "end", "label"), row, strict=True)) for row in _ROWS])
+    },
+    "triples": {
+        "a.json": json.dumps(
+            {
+                video: {"url": "a b c d e f g h", "actions": [[c, a, b] for a, b, c in items]}
+                for video, items in SEGMENTS.items()
+            }
+        )
+    },
+    "frame numbers": {
+        "a.csv": "video,start_frame,end_frame,label,fps\n"
+        + "".join(f"{video},{2 * a:g},{2 * b - 1:g},{label},2\n" for video, a, b, label in _ROWS)
+    },
+}
+SAMPLES |= {layout: (files, {}) for layout, files in _FILES.items()}
+SAMPLES["frames"] = (
+    {
+        f"{video}_labels.csv": ",background,groom,rear\n"
+        + "".join(f"{n},{1 - max(row)},{row[0]},{row[1]}\n" for n, row in enumerate(rows))
+        for video, rows in _LABELS_AT_2_FPS.items()
+    },
+    {"label_fps": 2},
+)

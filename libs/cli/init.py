@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..errors import TadkitError
 from ._options import add_plugin, positive_int
+from ._reading import add_reading, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="FILE",
-        help="a CSV of video,start,end,label; an export of BORIS, ELAN, Label Studio or VIA; the files of ActivityNet, "
-        "THUMOS14, EPIC-Kitchens or Charades; or a folder of such files",
+        help="a table of video,start,end,label; a file of BORIS, ELAN, Label Studio or VIA; the files of "
+        "ActivityNet, THUMOS14, EPIC-Kitchens or Charades; or a folder of such files",
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--videos", nargs="+", type=Path, default=(), metavar="DIR", help="video files, or folders")
@@ -45,9 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--stride", type=int, help="frames between rows; 0 if the rows are spread over each video")
     group.add_argument("--window", type=positive_int, help="frames that a row covers")
 
-    group = parser.add_argument_group("labels")
-    group.add_argument("--label-column", metavar="NAME", help="the column with the labels; EPIC-Kitchens: verb or noun")
-    group.add_argument("--label-fps", type=_rate, metavar="FPS", help="the frame rate of a Label Studio project")
+    add_reading(parser)
 
     group = parser.add_argument_group(
         "split", "For annotations without subsets. In an --out that has a split, videos keep their side."
@@ -89,7 +88,7 @@ def run(args: argparse.Namespace) -> None:
         videos=args.videos,
         features=args.features,
         sampling=Sampling(args.model, args.fps, args.stride, args.window),
-        reading=ReadOptions(args.label_column, args.split_by, args.label_fps),
+        reading=ReadOptions(**reading_options(args), split_by=args.split_by),
         val_share=args.val_share,
         seed=args.seed,
         skip_missing=args.skip_missing,

@@ -1,6 +1,7 @@
 """Score anyone's detections against annotations, and show where they go wrong.
 
-Needs no model. Videos and classes are matched by name.
+Needs no model. Videos and classes are matched by name. Given two annotation files, or two coders of one, it
+says how well they agree.
 """
 
 import argparse
@@ -10,12 +11,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ._reading import add_reading, reading_options
+
 MAX_THRESHOLDS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "detections", type=Path, help="ActivityNet JSON, CSV with video,start,end,label,score, or eval_results.pkl"
+        "detections",
+        type=Path,
+        help="ActivityNet JSON, a table of video,start,end,label,score, eval_results.pkl, or a coder's annotations",
     )
     parser.add_argument("annotations", type=Path, help="the ground truth")
     parser.add_argument("--subset", metavar="NAME", help="the videos to score; needed if the file has several subsets")
@@ -31,11 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--feat-stride", type=_positive, metavar="FRAMES", help="also give boundary errors in steps")
     parser.add_argument("--fps", type=_positive, help="with --feat-stride: replaces the annotations' frame rates")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write metrics.json and the tables there")
+    group = add_reading(parser)
+    group.add_argument("--first-coder", metavar="NAME", help="to compare two coders: the one in the first file")
 
 
 def run(args: argparse.Namespace) -> None:
     from ..evaluation import scoring
-    from ..evaluation.summaries import summary_tables
+    from ..evaluation.summaries import agreement, summary_tables
 
     with _logged_afterwards(scoring.log):  # the tables would push the notices out of view
         results = scoring.score_files(
@@ -47,9 +54,14 @@ def run(args: argparse.Namespace) -> None:
             feat_stride=args.feat_stride,
             fps=args.fps,
             out=args.out,
+            first_coder=args.first_coder,
+            **reading_options(args),
         )
         print("\n".join(table.text() for table in summary_tables(results).values()))
         print(f"Average mAP: {100 * results.average_mAP:.2f} (%)", flush=True)
+        if measures := agreement(results):
+            *_, both = measures.values()
+            print(f"Average agreement (F1): {100 * sum(both) / len(both):.2f} (%)", flush=True)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from ..config.dataset import DatasetConfig
 from ..errors import TadkitError, first_few
 from ..formats.annotations import read_annotations
 from ..formats.findings import refuse
-from ..structures import Annotations, Clip, Segments
+from ..structures import Annotations, Clip, Segments, Video
 from .classes import AGNOSTIC, as_configured, output_classes, relabelled, used_classes
-from .features.rows import VideoFeatures
+from .features.rows import VideoFeatures, length_problem
 from .features.store import FeatureStore, missing_data
+from .pieces import labelled_pieces
 
 MAX_DRAWS = 200
 
@@ -24,6 +26,8 @@ class VideoDataset:
 
     Videos that cannot be used raise one error that names them all; with `strict=False` they are left out, and
     `problems` says why. `source` is the content of `dataset.json_file`, for a caller that has it already.
+
+    For training, each labelled span of a partly labelled video is a video of its own: see `pieces`.
     """
 
     def __init__(
@@ -62,6 +66,10 @@ class VideoDataset:
                 self.problems.append(str(error))
         if absent and (data.missing_features == "error" or len(absent) == len(annotations.videos)):
             self.problems.insert(0, _explain_absent(absent, len(annotations.videos)))
+        self.durations = {key: video.grid.duration for key, video in opened.items()}  # seconds, of whole videos
+        self.rowless_spans: list[str] = []
+        if training and any(video.spans for video in annotations.videos.values()):
+            opened = self._cut_to_spans(opened)
         if strict:
             refuse(self.problems)
 
@@ -88,6 +96,31 @@ class VideoDataset:
     def crop(self, index: int, rng: random.Random) -> Clip:
         """A random training window of at most `max_seq_len` rows. A video without segments gives background."""
         return random_crop(self.clip(index), self.grids[index].offset, self.cfg.dataset, rng)
+
+    def _cut_to_spans(self, opened: dict[str, VideoFeatures]) -> dict[str, VideoFeatures]:
+        """The features with pieces in place of partly labelled videos. `annotations` is changed alike."""
+        videos: dict[str, Video] = {}
+        features: dict[str, VideoFeatures] = {}
+        for key, video in self.annotations.videos.items():
+            if key not in opened:
+                videos[key] = video
+            elif not video.spans:
+                videos[key], features[key] = video, opened[key]
+            elif problem := length_problem(opened[key], self.cfg.dataset):  # it would not show in the pieces
+                self.problems.append(problem)
+            else:
+                for piece in labelled_pieces(video, opened[key], self.cfg):
+                    if piece.features is None:
+                        self.rowless_spans.append(piece.video.id)
+                    else:
+                        videos[piece.video.id], features[piece.video.id] = piece.video, piece.features
+        if self.rowless_spans and not features:
+            self.problems.append(
+                f"{self.annotations.path}: no labelled span holds a whole row of features "
+                f"({first_few(self.rowless_spans, 3)}). Check that the times are seconds, and the fps and stride."
+            )
+        self.annotations = replace(self.annotations, videos=videos)
+        return features
 
     def _segments(self, index: int) -> Segments:
         grid, anet = self.grids[index], self.cfg.dataset_name == "anet"

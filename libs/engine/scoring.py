@@ -12,6 +12,7 @@ from torch import Tensor
 from ..config import Config
 from ..datasets import VideoDataset
 from ..datasets.classes import used_classes
+from ..datasets.pieces import trained_on
 from ..errors import TadkitError, first_few
 from ..evaluation import Metrics, ScoreFile, evaluate, fuse, read_score_file, write_results
 from ..evaluation.metrics import best_f1_threshold
@@ -165,7 +166,7 @@ def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:
                 f"{checkpoint.path}: it does not know the annotated classes {first_few(unknown)}; its own are "
                 f"{first_few(checkpoint.classes)}. Use the names that it was trained with."
             )
-    if seen := sorted(set(checkpoint.videos) & set(dataset.ids)):
+    if seen := sorted(set(trained_on(checkpoint.videos, dataset.annotations)) & set(dataset.ids)):
         _log.warning(
             "The score is too high: the model was trained on %d of these videos (%s).", len(seen), first_few(seen)
         )

@@ -55,6 +55,9 @@ def by_density(matching: Matching, annotations: Annotations) -> dict[str, Group]
     np.maximum.at(durations, truth.videos, truth.bounds[:, 1])  # stands in for a duration that is not given
     for n, video in enumerate(annotations.videos.values()):
         durations[n] = video.duration or durations[n]
+        if video.spans:
+            labelled = np.where(np.isinf(video.labelled), durations[n], video.labelled)
+            durations[n] = max(np.diff(np.minimum(labelled, video.duration or np.inf)).clip(min=0).sum(), 1e-3)
     density = (2 * counts * 60 / durations).round(6)
     limits = np.quantile(density[counts > 0], [1 / 2], method="inverted_cdf")
     return _groups(

@@ -8,7 +8,8 @@ import numpy as np
 from ..errors import TadkitError, first_few
 from ..names import fold, respellings, split_video_name
 from ..structures import Annotations, Detections
-from .overlaps import Pairs, overlapping
+from .overlaps import Pairs, groups, overlapping
+from .spans import within_spans
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,15 @@ def match(detections: Detections, truth: Annotations, tiou: Sequence[float], *, 
     ranked = Detections(
         video_ids, classes, videos, np.asarray(detections.bounds, np.float64), detections.scores, labels
     )
-    ranked = ranked[::-1]
+    instances = _instances(truth, video_ids, classes, clean)
+    ranked = within_spans(ranked, truth, instances)[::-1]
     small_labels = ranked.labels.astype(np.min_scalar_type(len(classes)))  # NumPy sorts small integers in linear time
     ranked = ranked[np.lexsort((-ranked.scores, small_labels))]
-    instances = _instances(truth, video_ids, classes, clean)
 
     pairs = overlapping(groups(ranked), ranked.bounds, groups(instances), instances.bounds)
     pairs = pairs.where(np.lexsort((-pairs.instances, -pairs.tiou, pairs.detections)))
     claims = np.stack([_claim(pairs.where(pairs.tiou >= t), len(ranked), len(instances)) for t in tiou])
     return Matching(tuple(map(float, tiou)), ranked, instances, pairs, claims)
-
-
-def groups(segments: Detections) -> np.ndarray:
-    """One number for each pair of class and video."""
-    return segments.labels * len(segments.video_ids) + segments.videos
 
 
 def _renumber(

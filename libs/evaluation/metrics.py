@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..structures import Annotations, Detections
-from .matching import Matching, groups, match
-from .overlaps import ranks
+from .matching import Matching, match
+from .overlaps import groups, ranks
 
 RECALL_AT = (1, 5)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import TadkitError
+from ..structures import Detections
 
 MAX_COMPARISONS = 2 * 10**9
 MAX_PAIRS = 5 * 10**7
@@ -21,6 +22,11 @@ class Pairs(NamedTuple):
 
     def where(self, index: np.ndarray) -> "Pairs":
         return Pairs(self.detections[index], self.instances[index], self.tiou[index])
+
+
+def groups(segments: Detections) -> np.ndarray:
+    """One number for each pair of class and video."""
+    return segments.labels * len(segments.video_ids) + segments.videos
 
 
 def overlapping(groups: np.ndarray, bounds: np.ndarray, true_groups: np.ndarray, true_bounds: np.ndarray) -> Pairs:

@@ -61,10 +61,11 @@ def analyse(
     *,
     step_seconds: Mapping[str, float] | None = None,
     clean: bool = True,
+    protocol: Mapping[str, Any] | None = None,
 ) -> Results:
     """What `write_results` would put in metrics.json."""
     matching = match(detections, truth, tiou, clean=clean)
-    return _analyse(matching, Metrics.of(matching), truth, {"cleaned": clean}, step_seconds)
+    return _analyse(matching, Metrics.of(matching), truth, {"cleaned": clean, **(protocol or {})}, step_seconds)
 
 
 def read_results(folder: Path) -> Results:
@@ -92,6 +93,8 @@ def _analyse(
 ) -> Results:
     outcome = outcomes(matching)
     counts = {"videos": len(truth.videos), "instances": len(matching.truth), "classes": len(metrics.classes)}
+    if spans := sum(len(video.spans) for video in truth.videos.values()):
+        counts["labelled_spans"] = spans
     return Results(
         tiou=list(metrics.tiou),
         mAP=metrics.mAP,

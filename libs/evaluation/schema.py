@@ -9,6 +9,7 @@ FORMAT_VERSION = 1
 Kind = Literal["duplicate", "wrong_label", "localisation", "confusion", "background"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 OUTCOMES = ("correct", *KINDS)
+AGREED = "agreed_segments"  # in the protocol of a comparison of coders: how many are paired, at each threshold
 
 
 class _Record(BaseModel):

@@ -4,21 +4,23 @@ import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import TadkitError, first_few
-from ..formats.annotations import collect_annotations
+from ..formats.annotations import ReadOptions, collect_annotations
 from ..formats.annotations.times import inspect_times
-from ..formats.detections import read_detections
+from ..formats.detections import holds_detections, read_detections
 from ..formats.findings import Findings, refuse
 from ..formats.run_folder import DETECTIONS
 from ..structures import Annotations, Detections
+from .coders import read_coders
 from .label_ids import has_label_ids, named_by_id
-from .matching import respelt
+from .matching import match, respelt
 from .replacing import check_no_evaluation, check_results_replaceable
 from .results import LABEL_IDS, RESULT_FILES, analyse, read_results, write_results
-from .schema import Results
+from .schema import AGREED, Results
 from .summaries import TABLE_FILES
 
 log = logging.getLogger(__name__)
@@ -36,24 +38,43 @@ def score_files(
     feat_stride: float | None = None,
     fps: float | None = None,
     out: str | Path | None = None,
+    first_coder: str | None = None,
+    **reading: Any,
 ) -> Results:
     """The scores and analyses, which are also written to the folder `out`, with their tables, if it is given.
 
     `clean` drops repeated and empty instances first. `feat_stride`, in frames, adds boundary errors in feature steps;
     `fps` then replaces the annotations' rates. Whatever may make the score differ from the expected one is logged.
+
+    `reading` are the options of `read_annotations`. If `detections` is an annotation file too, two coders are compared:
+    `first_coder` chooses in that file, and `coder` in the other.
     """
     in_place = out is not None and _check_output(Path(out), Path(detections), Path(annotations))
-    detected, everything, by_id = _read(Path(detections), Path(annotations))
+    options = ReadOptions(**reading)
+    compares = first_coder is not None or not holds_detections(Path(detections))
+    if compares:
+        _check_order(Path(detections), Path(annotations))
+        detected, everything = read_coders(Path(detections), Path(annotations), options, first_coder)
+        by_id = False
+    else:
+        detected, everything, by_id = _read(Path(detections), Path(annotations), options)
     subset = _subset(everything, subset)
     truth = everything.select([subset])
     _check_times(truth, subset)
     detected = _within(detected, truth, everything)
     steps = _step_seconds(truth, feat_stride, fps)
 
+    protocol: dict[str, Any] = {}
+    if compares:
+        protocol[AGREED] = (match(detected, truth, tiou, clean=clean).claims >= 0).sum(axis=1).tolist()
+        log.warning(
+            f"{detections} has no scores, so it is compared as a coder's labels. Go by the agreement: mAP needs a "
+            "ranking, and here depends on the order of the segments."
+        )
     if out is None:
-        results = analyse(detected, truth, tiou, step_seconds=steps, clean=clean)
+        results = analyse(detected, truth, tiou, step_seconds=steps, clean=clean, protocol=protocol)
     else:
-        protocol = {"subset": subset}
+        protocol["subset"] = subset
         if by_id:
             protocol["labels"] = LABEL_IDS
         write_results(
@@ -89,9 +110,22 @@ def _check_output(folder: Path, detections: Path, annotations: Path) -> bool:
     return in_place
 
 
-def _read(detections_file: Path, annotations: Path) -> tuple[Detections, Annotations, bool]:
+def _check_order(first: Path, second: Path) -> None:
+    """Refuse detections and annotations that were given the wrong way round."""
+    if first.resolve() == second.resolve() or not holds_detections(second):
+        return
+    try:
+        read_detections(second)
+    except TadkitError:  # a table of predictions that a person has added to
+        return
+    raise TadkitError(
+        f"{first}: it has no scores, and {second} has. These look like annotations: give the detections first."
+    )
+
+
+def _read(detections_file: Path, annotations: Path, options: ReadOptions) -> tuple[Detections, Annotations, bool]:
     """Both files, with one spelling of each name, and whether the detections' labels were label_id numbers."""
-    detections, collected = read_detections(detections_file), collect_annotations([annotations])
+    detections, collected = read_detections(detections_file), collect_annotations([annotations], options)
     detections = respelt(detections, collected.ids, ())
     collected.respell(detections.video_ids)  # a table may spell one video in several ways, which `init` joins too
     everything = collected.finish()
@@ -123,7 +157,7 @@ def _check_times(truth: Annotations, subset: str) -> None:
 
 
 def _subset(annotations: Annotations, name: str | None) -> str:
-    present = sorted({video.subset for video in annotations.videos.values()})
+    present = sorted(annotations.subsets)
     if name is None and len(present) > 1:
         raise TadkitError(
             f"{annotations.path}: it has several subsets ({first_few(present, 10)}). Choose one with --subset."

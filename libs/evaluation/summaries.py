@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from ..formats.text_tables import TextTable
-from .schema import Group, Results
+from .schema import AGREED, Group, Results
 
 _TABLES = ("classes", "boundaries", "lengths", "densities", "false_positives", "scores")
 TABLE_FILES = ("metrics.md", "metrics.tex", *(f"metrics_{name}.csv" for name in _TABLES))
@@ -57,12 +57,25 @@ def summary_tables(results: Results) -> dict[str, TextTable]:
             "Scores (%) at each tIoU",
             ["Measure", *thresholds],
             [
+                *([name, *percent(values)] for name, values in agreement(results).items()),
                 ["Recall@1x", *percent(results.recall_1x)],
                 ["Recall@5x", *percent(results.recall_5x)],
                 ["mAP", *percent(results.mAP)],
             ],
             "Protocol: " + ", ".join(f"{key} {value}" for key, value in protocol_entries(results)) + ".",
         ),
+    }
+
+
+def agreement(results: Results) -> dict[str, list[float]]:
+    """Between two coders, at each threshold, with the measure for both last. Empty for a model's results."""
+    if not (agreed := results.protocol.get(AGREED)):
+        return {}
+    first, second = results.protocol["detections"], results.protocol["instances"]
+    return {
+        "First coder's segments that are paired": [count / max(first, 1) for count in agreed],
+        "Second coder's segments that are paired": [count / second for count in agreed],
+        "Agreement (F1)": [2 * count / (first + second) for count in agreed],
     }
 
 
@@ -91,6 +104,8 @@ def group_name(name: str, group: Group, unit: str) -> str:
 def protocol_entries(results: Results) -> Iterable[tuple[str, str]]:
     """The protocol in words."""
     for key, value in results.protocol.items():
+        if key == AGREED:
+            continue
         if isinstance(value, bool):
             value = "yes" if value else "no"
         elif isinstance(value, list):

@@ -3,6 +3,7 @@
 import html
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import TadkitError, first_few
-from ..files import read_versioned
+from ..files import read_json, read_text, read_versioned
 from ..ownership import write_output, write_outputs
 from ..structures import Detections
-from ..tables import SEGMENT_COLUMNS, read_table
+from ..tables import SEGMENT_COLUMNS, SEPARATORS, lacking_columns, top_rows
 from .pickles import read_plain_pickle
 from .text_tables import csv_text, guard, unguard
+from .workbooks import WORKBOOK_SUFFIXES, read_any_table, read_sheets
 
 FORMAT_VERSION = 1
 CSV_HEADER = "video,start,end,label,score\n"
@@ -23,11 +25,11 @@ CSV_HEADER = "video,start,end,label,score\n"
 JSON_OPENING = f'{{"format_version":{FORMAT_VERSION},"version":"VERSION 1.3","external_data":{{}},"results":{{\n'
 
 MAX_MAGNITUDE = 1e12
-_COLUMNS = {**SEGMENT_COLUMNS, "score": ["confidence", "probability"]}
+_COLUMNS = {**SEGMENT_COLUMNS, "score": ["confidence", "probability", "conf", "prob"]}
 
 
 def write_detections(path: str | Path, detections: Detections) -> None:
-    """Writes .json or .csv, which read back exactly, or one video's subtitles as .srt or .vtt."""
+    """Writes .json, which reads back exactly, .csv to the millisecond, or one video's subtitles as .srt or .vtt."""
     path = Path(path)
     check_format(path, len(detections.video_ids))
     write_output(path, detections_text(detections, path.suffix))
@@ -47,6 +49,12 @@ def check_format(path: Path, videos: int) -> None:
         raise TadkitError(f"{path}: subtitles hold one video, not {videos}. Use .json or .csv.")
 
 
+def milliseconds(bounds: np.ndarray) -> np.ndarray:
+    """(N, 2) seconds as whole milliseconds. An event that is shorter than one gets one, so that it stays an event."""
+    starts, ends = np.rint(1000 * np.asarray(bounds, np.float64)).astype(np.int64).T
+    return np.column_stack([starts, np.maximum(ends, starts + 1)])
+
+
 def _json(detections: Detections) -> str:
     from pydantic_core import to_json  # several times as fast as `json` at printing floats
 
@@ -64,7 +72,8 @@ def _json(detections: Detections) -> str:
 
 def _csv(detections: Detections) -> str:
     ids, classes = list(map(guard, detections.video_ids)), list(map(guard, detections.classes))
-    rows = ((ids[video], *segment, classes[label], score) for video, segment, label, score in _rows(detections))
+    rounded = replace(detections, bounds=milliseconds(detections.bounds) / 1000)
+    rows = ((ids[video], *segment, classes[label], score) for video, segment, label, score in _rows(rounded))
     return CSV_HEADER + csv_text(rows)
 
 
@@ -84,10 +93,12 @@ def _cues(detections: Detections, decimal: str, escape: Callable[[str], str]) ->
         return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal}{milliseconds % 1000:03}"
 
     cues = []
-    for n, (_, segment, label, score) in enumerate(_rows(detections[np.lexsort(detections.bounds.T[::-1])]), 1):
-        start, end = (max(round(1000 * time), 0) for time in segment)
+    starts, ends = detections.bounds.T
+    ordered = detections[np.lexsort((ends, starts))]
+    times = milliseconds(np.maximum(ordered.bounds, 0)).tolist()
+    for n, ((start, end), label, score) in enumerate(zip(times, ordered.labels, ordered.scores, strict=True), 1):
         text = escape(" ".join(detections.classes[label].split()))
-        cues.append(f"{n}\n{stamp(start)} --> {stamp(max(end, start + 1))}\n{text} ({score:.2f})\n\n")
+        cues.append(f"{n}\n{stamp(start)} --> {stamp(end)}\n{text} ({score:.2f})\n\n")
     return "".join(cues)
 
 
@@ -104,14 +115,32 @@ def read_detections(path: str | Path) -> Detections:
     path = Path(path)
     if path.suffix.lower() == ".json":
         return _read_json(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES):
         return _read_table(path)
     if path.suffix.lower() == ".pkl":
         return _read_raw(path)
     raise TadkitError(
-        f"{path}: detections are read from .json (ActivityNet's format), .csv, .tsv or .pkl (ActionFormer's). "
+        f"{path}: detections are read from .json (ActivityNet's format), a table or .pkl (ActionFormer's). "
         "Give such a file."
     )
+
+
+def holds_detections(path: Path) -> bool:
+    """Whether the file is meant as detections, sound or not, and not as annotations."""
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        content = read_json(path)
+        if not isinstance(content, dict):
+            return False
+        return "results" in content or not any(isinstance(value, dict) for value in content.values())
+    if suffix in WORKBOOK_SUFFIXES:
+        texts = [sheet.text for sheet in read_sheets(path) if not sheet.hidden]
+    elif suffix in (".csv", ".tsv", ".txt"):
+        texts = [read_text(path)]
+    else:
+        return not (path.is_dir() or path.name.lower().endswith((".eaf", ".boris", ".boris.gz")))
+    rows = (row for text in texts for separator in SEPARATORS for row in top_rows(path, text, separator))
+    return any(len(lacking := lacking_columns(row, _COLUMNS)) <= 2 and "score" not in lacking for row in rows)
 
 
 def _read_raw(path: Path) -> Detections:
@@ -136,7 +165,7 @@ def _read_raw(path: Path) -> Detections:
 
 
 def _read_table(path: Path) -> Detections:
-    table = read_table(path, _COLUMNS)
+    table = read_any_table(path, _COLUMNS)
     for column in ("video", "label"):
         if "" in table.texts(column):
             raise table.error(table.texts(column).index(""), f"{column} is empty. Fill it in.")

@@ -91,7 +91,7 @@ def initialise(request: Request) -> Outcome:
         files = {} if recordings else file_keys(collector, folders)
         check_feature_places(collector, folders[0])
     annotations = _classified(collector, out, kept, checkpoint)
-    groups = collector.groups if request.reading.group_column else None
+    groups = collector.groups if request.reading.split_by else None
     before = earlier_sides(out / ANNOTATIONS, out / RUNS, checkpoint).spelt_like(annotations.videos)
     if videos:
         choose_split(annotations, groups, before=before)  # so that a fault shows before the long wait
@@ -120,11 +120,27 @@ def initialise(request: Request) -> Outcome:
     if kept is not None:
         check_same_features(out, kept, cfg)
     checks = check_config(kept or cfg, annotations)
+    _check_playlists(collector, checks)
     refuse(checks.problems, limit=None)
     if len(folders) == 1 and folders[0].resolve().is_relative_to(out.resolve()):  # so that the folder can be moved
         values["dataset"]["feat_folder"] = folders[0].resolve().relative_to(out.resolve()).as_posix()
     write_project(out, annotations, None if kept else config_text({"root": ".", **values}))
     return Outcome(checks, out / CONFIG, kept_config=kept is not None)
+
+
+def _check_playlists(collector: Collector, checks: CheckResult) -> None:
+    """BORIS's older exports name only the files in which something happened, though times count from the first file."""
+    for dataset in checks.datasets:
+        last_row = max((grid.window / grid.fps + grid.step_seconds for grid in dataset.grids), default=0)
+        for key, duration in dataset.durations.items():
+            played = collector.played_lengths.get(key, 0)
+            slack = 2 + 0.01 * duration + last_row
+            if played > duration + slack:
+                raise TadkitError(
+                    f"{collector.path}: the total length of the observation of '{key}' is {played:g} s, but that video "
+                    f"lasts {duration:.5g} s. If other files were played before it, the times are not this video's: "
+                    "give the .boris project instead. Otherwise check the video, or the fps and stride."
+                )
 
 
 def _config_values(
@@ -181,7 +197,10 @@ def _classified(collector: Collector, out: Path, kept: Config | None, checkpoint
     elif checkpoint is not None:  # its classifier's rows are taken over by name
         annotations = spelt_like(annotations, checkpoint.classes or ())
     if not (classes := used_classes(annotations)):
-        raise TadkitError(f"{annotations.path}: no video has a segment. Add rows with a start, an end and a label.")
+        raise TadkitError(
+            f"{annotations.path}: no video has a segment. Label some events, each with a start and an end. For point "
+            "events, add --point-length."
+        )
     if kept is not None:
         check_same_classes(out, kept, classes)
         classes = tuple(kept.dataset.classes or classes)

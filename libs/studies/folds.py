@@ -34,9 +34,17 @@ class Fold:
     def write(self) -> None:
         """The other videos stay in the file, unused, so that the classes are those of a run without folds."""
         annotations = read_annotations(self.source.dataset.json_file)
-        subsets = dict.fromkeys(annotations.select(self.source.train_split).videos, _TRAINING)
-        subsets.update(dict.fromkeys(self.held_out, _HELD_OUT))
-        videos = {key: replace(video, subset=subsets.get(key, _UNUSED)) for key, video in annotations.videos.items()}
+        training, held_out = {name.lower() for name in self.source.train_split}, set(self.held_out)
+
+        def new_subset(key: str, subset: str) -> str:
+            if subset not in training:
+                return _UNUSED
+            return _HELD_OUT if key in held_out else _TRAINING
+
+        videos = {}
+        for key, video in annotations.videos.items():
+            spans = tuple(span._replace(subset=new_subset(key, span.subset or video.subset)) for span in video.spans)
+            videos[key] = replace(video, subset=new_subset(key, video.subset), spans=spans)
         write_annotations(self.path, replace(annotations, videos=videos))
 
 
@@ -69,12 +77,22 @@ def copied_videos(cfg: Config, videos: Sequence[str]) -> list[list[str]]:
     return [copies for suspects in alike(videos, whole=False) for copies in alike(suspects, whole=True)]
 
 
+def is_grouped(annotations: Annotations, group_by: GroupBy | None) -> bool:
+    return group_by is not None or any(video.group for video in annotations.videos.values())
+
+
 def divide(
     annotations: Annotations, count: int, group_by: GroupBy | None, copies: Sequence[Sequence[str]] = ()
 ) -> list[tuple[str, ...]]:
-    """The videos of each of `count` folds. The same videos and labels always give the same folds."""
+    """The videos of each of `count` folds. The same videos and labels always give the same folds.
+
+    Without `group_by`, the groups are those in the annotations, which `tadkit init --split-by` stores.
+    """
     videos = sorted(annotations.videos)
-    groups = video_groups(group_by, videos) if group_by else {video: video for video in videos}
+    if group_by:
+        groups = video_groups(group_by, videos)
+    else:
+        groups = {video: annotations.videos[video].group or video for video in videos}
     for same in copies:  # their groups become one
         joined = {groups[video] for video in same}
         groups = {video: min(joined) if group in joined else group for video, group in groups.items()}
@@ -87,8 +105,9 @@ def divide(
         labels = np.concatenate([annotations.videos[key].segments.labels for key in keys])
         sizes[group] = np.append(np.bincount(labels, minlength=len(annotations.classes)), len(keys))
     if (labelled := sum(size[:-1].any() for size in sizes.values())) < count:
+        units = "groups" if is_grouped(annotations, group_by) else "videos"
         raise TadkitError(
-            f"folds is {count}, but the training {'groups' if group_by else 'videos'} that have features and a "
+            f"folds is {count}, but the training {units} that have features and a "
             f"labelled action are only {labelled}. Ask for fewer folds."
         )
     return [tuple(sorted(key for group in fold for key in members[group])) for fold in _balanced(sizes, count)]

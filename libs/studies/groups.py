@@ -10,8 +10,9 @@ from pydantic import model_validator
 
 from ..config.section import Section, require
 from ..errors import TadkitError, first_few
+from ..formats.workbooks import read_any_table
 from ..names import fold, respellings, split_video_name
-from ..tables import SEGMENT_COLUMNS, read_table
+from ..tables import SEGMENT_COLUMNS
 
 _VIDEO_HEADINGS = [*SEGMENT_COLUMNS["video"], "media file name", "id"]  # the last two: BORIS's and Charades'
 
@@ -50,7 +51,7 @@ def _by_pattern(pattern: str, videos: Sequence[str]) -> dict[str, str]:
 
 
 def _by_column(path: Path, column: str, videos: Sequence[str]) -> dict[str, str]:
-    table = read_table(path, {"video": _VIDEO_HEADINGS, column: []})
+    table = read_any_table(path, {"video": _VIDEO_HEADINGS, column: []})
     typed = [split_video_name(name)[1] for name in table.texts("video")]
     actual = respellings(typed, videos)
     values: dict[str, set[str]] = defaultdict(set)

@@ -9,7 +9,7 @@ from ..errors import TadkitError
 from ..evaluation import Results, read_results
 from ..evaluation.results import METRICS
 from .columns import Column, study_columns
-from .folds import Fold, copied_videos, divide, training_annotations
+from .folds import Fold, copied_videos, divide, is_grouped, training_annotations
 from .identity import (
     Fingerprints,
     KeyedFolder,
@@ -47,6 +47,7 @@ class Plan:
     def __init__(self, study: Study, out: Path, files: Fingerprints | None = None) -> None:
         self.study, self.out, self.columns = study, out.absolute(), study_columns(study)
         self._files = files or Fingerprints()
+        self.fold_units: set[str] = set()  # what the folds are made of: videos or groups
         self._folds: dict[str, list[tuple[str, ...]]] = {}  # of each data set
         self._divided: set[tuple[str, str]] = set()  # the data sets and variants that those folds are known to fit
         self.runs = [self._planned(trial) for trial in study.trials]
@@ -117,6 +118,7 @@ class Plan:
             if trial.dataset not in self._folds:
                 group_by, copies = self.study.groups[trial.dataset], copied_videos(trial.cfg, list(annotations.videos))
                 self._folds[trial.dataset] = divide(annotations, self.study.folds, group_by, copies)
+                self.fold_units.add("group" if is_grouped(annotations, group_by) else "video")
             if set(annotations.videos) != {video for fold in self._folds[trial.dataset] for video in fold}:
                 raise TadkitError(
                     f"{trial.variant} has other training videos than the first variant, so they cannot share folds. "

@@ -104,7 +104,7 @@ def _note(plan: Plan, compared: Sequence[str]) -> str:
     baseline = compared[0] if len(compared) == 1 else "the baseline"
     parts = [study.note.strip()]
     if study.folds:
-        kinds = " or ".join(dict.fromkeys("group" if group_by else "video" for group_by in study.groups.values()))
+        kinds = " or ".join(sorted(plan.fold_units))
         parts.append(
             f"Mean ± standard deviation over {study.folds} folds of the training videos, divided by {kinds}. "
             "Each fold is averaged over its seeds."

@@ -11,7 +11,6 @@ from tadkit.config.dataset import DatasetConfig
 from tadkit.datasets import read_annotations
 from tadkit.datasets.classes import as_configured, output_classes
 from tadkit.errors import TadkitError
-from tadkit.formats.annotations import ReadOptions
 from tadkit.formats.detections import write_detections
 from tadkit.structures import Detections
 
@@ -25,7 +24,7 @@ COMPANIONS = {
     "classes.json": b'["groom", "rear"]',
     "detections.json": b'{"results": {"cat": []}}',
     "events.csv": b"video,start,end,label,score\r\ncat,7,8,groom,0.75\r\n",
-    "labels.xlsx": b"PK",
+    "labels.numbers": b"PK",
     "cat.mp4": b"",
 }
 
@@ -38,7 +37,7 @@ def read(tmp_path, caplog, monkeypatch):
     def run(files, **options):
         for name, content in files.items():
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_annotations(tmp_path, ReadOptions(**options))
+        return read_annotations(tmp_path, **options)
 
     return run
 

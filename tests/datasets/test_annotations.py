@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
-from tadkit.formats.annotations import ReadOptions, write_annotations
+from tadkit.formats.annotations import write_annotations
 
 HEADER = "video,start,end,label\n"
 
 
 def read(folder, text, name="a.csv", **options):
     (folder / name).write_text(text, encoding="utf-8")
-    return read_annotations(folder / name, ReadOptions(**options))
+    return read_annotations(folder / name, **options)
 
 
 def database(*items, **top):
@@ -27,7 +27,7 @@ def database(*items, **top):
 
 @pytest.mark.parametrize("layout", SAMPLES)
 def test_every_layout_gives_the_same_table(tmp_path, layout):
-    annotations = read_annotations(write_sample(tmp_path, layout), ReadOptions(**SAMPLES[layout][1]))
+    annotations = read_annotations(write_sample(tmp_path, layout), **SAMPLES[layout][1])
     assert as_lists(annotations) == SEGMENTS
     write_annotations(tmp_path / "out/again.json", annotations)
     again = read_annotations(tmp_path / "out/again.json")
@@ -102,12 +102,11 @@ def test_spellings_of_times(tmp_path, separator, cells, seconds):
         ("a.csv", HEADER + 'cat,1,2,"x\ndog,1,2,y\n', "Check the quotes"),
         ("a.csv", HEADER + "a/cat.mp4,1,2,x\nb/cat.mp4,1,2,x\n", "two videos are called 'cat'"),
         ("a.csv", "video,start,end,label,subset\nc,1,2,x,train\nc,3,4,x,test\n", "both train and test"),
-        ("a.csv", BORIS.replace(",0.000,", ",5.000,"), "time offset"),
         ("a.tsv", SAMPLES["old boris"][0]["a.tsv"].replace("o2", "o1"), "several media files"),
         ("a.csv", SAMPLES["epic"][0]["EPIC_100_train.csv"], "--label-column verb"),
         ("a.json", SAMPLES["label studio"][0]["a.json"], "--label-fps"),
         ("a.json", '{"results": {}}', "no key 'database'"),
-        ("a.json", database(format_version=2), "Upgrade tadkit"),
+        ("a.json", database(format_version=3), "Upgrade tadkit"),
         ("a.json", database({"label": "x"}), "video 'cat': 'segment' is missing"),
         ("a.json", database({"label": "x", "segment": "12"}), r"must be \[start, end\]"),
         ("a.json", database({"label": "x", "segment": [0, float("nan")]}), "the end must be a number"),
@@ -115,7 +114,7 @@ def test_spellings_of_times(tmp_path, separator, cells, seconds):
         ("a.json", database({"label": "x", "label_id": 10**9, "segment": [0, 1]}), "label_id"),
         ("a.json", database(*({"label": "x", "label_id": n, "segment": [0, 1]} for n in (0, 1))), "both the ids"),
         ("a.eaf", '<!DOCTYPE a [<!ENTITY b "c">]><ANNOTATION_DOCUMENT/>', "DOCTYPE"),
-        ("a.xlsx", "PK", "Save the sheet as CSV"),
+        ("a.xlsx", "PK", "cannot be read as a workbook"),
     ],
 )
 def test_bad_files_are_explained(tmp_path, name, text, message):
@@ -125,6 +124,7 @@ def test_bad_files_are_explained(tmp_path, name, text, message):
 
 
 _names = st.text("abcé猫 ,;\"'|=0", min_size=1, max_size=6).map(lambda text: " ".join(text.split())).filter(bool)
+_names = _names.filter(lambda text: not text.lstrip("' ").startswith("="))  # an apostrophe before it is a guard
 _times = st.integers(0, 10**7).map(lambda hundredths: hundredths / 100)
 
 

@@ -15,7 +15,6 @@ from feature_samples import ARRAY, WRITERS, config, read_features
 
 from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
-from tadkit.formats.annotations import ReadOptions
 
 RUNS = int(os.environ.get("FUZZ_RUNS", 60))
 TOKENS = [*',;\t\n":{}[]<>\0', "", "null", "true", "[]", "{}", '""', "-1", "1e999", "1e300", "NaN", "9" * 400, "0", "²"]
@@ -36,7 +35,7 @@ def test_mutated_annotations(tmp_path, layout):
     for _ in range(RUNS):
         (tmp_path / name).write_text(mutate(text, rng), encoding="utf-8")
         try:
-            annotations = read_annotations(tmp_path / name, ReadOptions(**options))
+            annotations = read_annotations(tmp_path / name, **options)
         except TadkitError as error:
             assert str(error).startswith(str(tmp_path / name)) and len(str(error)) < 700
             refused += 1

@@ -19,10 +19,17 @@ rows = st.tuples(names, times, times, names, st.floats(-1, 1)).map(lambda r: (r[
 
 @pytest.mark.parametrize("suffix", [".json", ".csv"])
 @given(st.lists(rows, max_size=6))
-def test_detections_read_back_exactly(tmp_path_factory, suffix, rows):
+def test_detections_read_back(tmp_path_factory, suffix, rows):
     path = tmp_path_factory.getbasetemp() / f"found{suffix}"
     write_detections(path, make_detections(rows))
-    assert sorted(rows_of(read_detections(path))) == sorted(rows)
+    again = rows_of(read_detections(path))
+    if suffix == ".json":
+        assert sorted(again) == sorted(rows)
+        return
+    for (video, start, end, *rest), row in zip(again, rows, strict=True):
+        assert (video, *rest) == (row[0], *row[3:]) and start < end
+        assert (start, end) == (round(start, 3), round(end, 3))
+        assert abs(start - row[1]) < 0.00051 and abs(end - row[2]) < 0.00151
 
 
 def test_json_is_activitynets_and_keeps_silent_videos(tmp_path):

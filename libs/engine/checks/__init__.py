@@ -9,6 +9,7 @@ from ...config import Config
 from ...datasets import VideoDataset
 from ...datasets.classes import class_counts
 from ...datasets.features.spec import FeatureSpec
+from ...datasets.pieces import trained_on
 from ...errors import TadkitError
 from ...formats.findings import Findings, refuse
 from ...structures import Annotations
@@ -88,7 +89,7 @@ def _inspect_extractor(cfg: Config, findings: Findings) -> None:
 
 
 def _inspect_validation(dataset: VideoDataset, validation: Annotations, findings: Findings) -> None:
-    shared = [key for key in validation.videos if key in dataset.annotations.videos]
+    shared = trained_on(dataset.annotations.videos, validation)
     findings.count("Training videos that are also in val_split", shared, "Its scores will be too high.")
     if dataset.agnostic:
         return

@@ -15,6 +15,11 @@ def inspect_segments(dataset: VideoDataset, findings: Findings) -> None:
     path, split = dataset.annotations.path, " + ".join(dataset.split)
     videos = [dataset.annotations.videos[key] for key in dataset.ids]
     counts = [len(video.segments) for video in videos]
+    findings.count(
+        "Labelled spans that hold no whole row of features", dataset.rowless_spans, "They are not trained on."
+    )
+    late = [video.id for video in videos for span in video.spans if span.start >= dataset.durations[video.id]]
+    findings.count("Labelled spans that start after their video's end", late)
     if not sum(counts):
         if dataset.training and videos:
             findings.problems.append(f"{path}: no video of '{split}' has a segment. Label some, or change train_split.")
@@ -26,8 +31,9 @@ def inspect_segments(dataset: VideoDataset, findings: Findings) -> None:
         video.duration or grid.duration + grid.step_seconds for video, grid in zip(videos, dataset.grids, strict=True)
     ]
     advice = "Check them, the fps and the stride. If the features are (channels, rows), transpose them."
-    inspect_times(path, split, videos, limits, findings, advice, "They are not trained on. " * dataset.training)
-    if np.count_nonzero(counts) >= 5 and not any(video.duration for video in videos):
+    effect = "They are not trained on. " if dataset.training else ""
+    inspect_times(path, split, videos, limits, findings, advice, effect)
+    if np.count_nonzero(counts) >= 5 and not any(video.duration or video.spans for video in videos):
         ends = [video.segments.bounds[:, 1].max(initial=0) for video in videos]
         _inspect_early_ends(dataset, float(np.divide(ends, limits).max()), findings)
     repeats = [

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...datasets import VideoDataset
 from ...datasets.classes import class_counts
+from ...datasets.pieces import times_by_video
 from ...formats.text_tables import TextTable
 
 MAX_CLASSES = 40
@@ -31,10 +32,15 @@ def summarise(datasets: Sequence[VideoDataset]) -> str:
 def _describe(dataset: VideoDataset) -> dict[str, str]:
     videos = [dataset.annotations.videos[key] for key in dataset.ids]
     lengths = np.concatenate([video.segments.lengths for video in videos])
+    seconds = [
+        np.diff(np.minimum(video.labelled, grid.duration)).sum()
+        for video, grid in zip(videos, dataset.grids, strict=True)
+    ]
+    has_spans = any(video.spans for video in dataset.all_annotations.videos.values())
     return {
-        "videos": str(len(videos)),
+        "videos": str(len(times_by_video(dataset.ids))),
         "videos without segments": str(sum(not len(video.segments) for video in videos)),
-        "minutes of video": f"{sum(grid.duration for grid in dataset.grids) / 60:.1f}",
+        "labelled minutes" if has_spans else "minutes of video": f"{sum(seconds) / 60:.1f}",
         "channels": str(dataset.cfg.dataset.width),
         "rows a video (least, median, most)": _spread(dataset.lengths, ".0f"),
         "seconds a row": _spread(np.array([grid.step_seconds for grid in dataset.grids]), ".3g"),

@@ -2,19 +2,25 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from ...structures import Annotations
 from .activitynet import write_annotations
-from .collector import Collector, ReadOptions
+from .collector import Collector
 from .folders import annotation_files
-from .layouts import AnnotationFile, read_file
+from .layouts import read_file
+from .options import ReadOptions
+from .sources import AnnotationFile
 
 __all__ = ["ReadOptions", "collect_annotations", "read_annotations", "write_annotations"]
 
 
-def read_annotations(path: str | Path, options: ReadOptions | None = None) -> Annotations:
-    """The annotations in a file, or in a folder of files, as they are: nothing is cleaned."""
-    return collect_annotations([Path(path)], options).finish()
+def read_annotations(path: str | Path, **options: Any) -> Annotations:
+    """The annotations in a file, or in a folder of files, as they are: nothing is cleaned.
+
+    The `options` are the fields of `ReadOptions`: format, label_column, label_fps, point_length, coder and split_by.
+    """
+    return collect_annotations([Path(path)], ReadOptions(**options)).finish()
 
 
 def collect_annotations(
@@ -23,7 +29,7 @@ def collect_annotations(
     """Read several files or folders as one set of annotations. Files that are `ignored` are not taken from folders."""
     collector = Collector(paths[0], options or ReadOptions())
     for path in paths:
-        files = annotation_files(path, ignored) if path.is_dir() else [AnnotationFile(path)]
+        files = annotation_files(path, collector.options, ignored) if path.is_dir() else [AnnotationFile(path)]
         for file in files:
             read_file(collector, file)
     return collector

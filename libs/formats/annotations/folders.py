@@ -8,43 +8,35 @@ from pathlib import Path
 
 from ...errors import TadkitError, first_few
 from ...files import read_text
+from ...ownership import check_replaceable, is_recorded
 from ...tables import MAX_TITLE_ROWS, SEGMENT_COLUMNS, SEPARATORS, lacking_columns, top_rows
 from ..detections import CSV_HEADER
-from .layouts import MAX_BYTES, WORKBOOK_SUFFIXES, AnnotationFile, find_layout
-from .spreadsheets import has_known_header
+from ..workbooks import WORKBOOK_SUFFIXES, read_sheets
+from .layouts import find_layout, is_meant_as_annotations
+from .options import ReadOptions
+from .sources import JSON_SUFFIXES, MAX_BYTES, TABLE_SUFFIXES, AnnotationFile, suffix_of
 
 log = logging.getLogger(__name__)
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_SUFFIXES = (*_TABLE_SUFFIXES, ".json", ".eaf")
+_SUFFIXES = (*TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, *JSON_SUFFIXES, ".eaf")
+_TOOL_OUTPUTS = (".eaf", ".boris", ".labelstudio.json", ".xlsx")  # of `tadkit predict`
 _TOP_BYTES = 2**18
 _TIME = re.compile(r"[-+]?\d[\d.,:]*(e[-+]?\d+)?", re.IGNORECASE)
 _SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+", re.IGNORECASE)
 
 
-def annotation_files(folder: Path, ignored: Collection[Path] = ()) -> Iterator[AnnotationFile]:
+def annotation_files(folder: Path, options: ReadOptions, ignored: Collection[Path] = ()) -> Iterator[AnnotationFile]:
     """By name. A damaged annotation file is among them, so that its reader can say what is wrong with it."""
     ignored = {path.resolve() for path in ignored}
-    chosen, predictions, others, workbooks, other_kinds = [], [], [], [], []
+    count, predictions, others, other_kinds = 0, [], [], []
     for path in _visible(folder):
-        suffix = path.suffix.lower()
-        if suffix in WORKBOOK_SUFFIXES:
-            workbooks.append(path)
-        elif suffix not in _SUFFIXES or path.is_dir() or path.resolve() in ignored:
+        file = AnnotationFile(path)
+        if suffix_of(path) not in _SUFFIXES or path.is_dir() or path.resolve() in ignored:
             other_kinds.append(path)
-        elif suffix not in _TABLE_SUFFIXES:
-            chosen.append(path)
-        elif not _is_table_of_segments(path):
+        elif not _holds_annotations(file, options):
             others.append(path)
-        elif _is_prediction(path):
+        elif _is_prediction(file):
             predictions.append(path)
-        else:
-            chosen.append(path)
-
-    count = 0
-    for file in map(AnnotationFile, chosen):
-        if file.suffix == ".json" and find_layout(file) is None:
-            others.append(file.path)
         else:
             count += 1
             yield file
@@ -54,8 +46,7 @@ def annotation_files(folder: Path, ignored: Collection[Path] = ()) -> Iterator[A
 
     for paths, reason in (
         (others, "in which no annotations were found"),
-        (predictions, "which `tadkit predict` wrote. To use one, delete its score column"),
-        (workbooks, "since workbooks are not read. To use one, save it as CSV (UTF-8)"),
+        (predictions, "which `tadkit predict` wrote. To use one as it is, give it by its name"),
     ):
         if paths:
             log.warning(f"{folder}: skipped {', '.join(path.name for path in paths)}, {reason}.")
@@ -63,6 +54,15 @@ def annotation_files(folder: Path, ignored: Collection[Path] = ()) -> Iterator[A
         log.info(f"{folder}: skipped {first_few([path.name for path in other_kinds], 10)}.")
     if not count:
         raise TadkitError(f"{folder}: holds no annotation files ({', '.join(_SUFFIXES)}). Check the path.")
+
+
+def _holds_annotations(file: AnnotationFile, options: ReadOptions) -> bool:
+    if file.suffix in TABLE_SUFFIXES:
+        return _is_table_of_segments(file.path, options)
+    if file.suffix in WORKBOOK_SUFFIXES:
+        sheets = [AnnotationFile(sheet.path, sheet.text) for sheet in read_sheets(file.path) if not sheet.hidden]
+        return any(is_meant_as_annotations(sheet, options) for sheet in sheets)
+    return file.suffix != ".json" or find_layout(file, options) is not None
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -73,7 +73,7 @@ def _visible(folder: Path) -> list[Path]:
         raise TadkitError(f"{folder}: cannot be read ({error.strerror}). Check the folder.") from None
 
 
-def _is_table_of_segments(path: Path) -> bool:
+def _is_table_of_segments(path: Path, options: ReadOptions) -> bool:
     """Whether the file is meant as one, even if its header, its encoding or some rows are wrong."""
     try:
         with path.open("rb") as file:
@@ -83,7 +83,7 @@ def _is_table_of_segments(path: Path) -> bool:
         return True
     lines = [line for line in top.splitlines() if line.strip()][: 2 * MAX_TITLE_ROWS]
     top = "\n".join(lines)
-    if not lines or has_known_header(path, top):
+    if not lines or is_meant_as_annotations(AnnotationFile(path, top), options):
         return True
     if any(_mostly_segments(top_rows(path, top, separator)) for separator in (*SEPARATORS, " ")):
         return True
@@ -106,11 +106,21 @@ def _is_segment(row: list[str]) -> bool:
     return not all(is_time) and (True, True) in pairwise(is_time)
 
 
-def _is_prediction(path: Path) -> bool:
+def _is_prediction(file: AnnotationFile) -> bool:
+    """Whether `tadkit predict` wrote the file, and nobody has corrected it."""
+    if file.path.name.lower().endswith(_TOOL_OUTPUTS):
+        try:
+            check_replaceable(file.path)
+        except TadkitError:
+            return False
+        return is_recorded(file.path)
+    return file.suffix in TABLE_SUFFIXES and _has_only_scored_rows(file)
+
+
+def _has_only_scored_rows(file: AnnotationFile) -> bool:
     """Whether the table has the columns that `tadkit predict` writes, and a score in every row."""
-    columns, text = CSV_HEADER.strip().split(","), read_text(path, MAX_BYTES)
-    for separator in SEPARATORS:
-        if top_rows(path, text, separator)[:1] == [columns]:
-            scores = (line.rpartition(separator)[2] for line in text.split("\n")[1:] if line.strip())
+    for separator, rows in file.top_rows.items():
+        if rows[:1] == [CSV_HEADER.strip().split(",")]:
+            scores = (line.rpartition(separator)[2] for line in file.text.split("\n")[1:] if line.strip())
             return all(map(_SCORE.fullmatch, scores))
     return False

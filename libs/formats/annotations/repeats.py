@@ -18,21 +18,21 @@ class Mark(NamedTuple):
     start: float
     end: float
     label: str
-    file: int  # index among the files that were read
 
 
-def repeated_files(marks: Mapping[str, Sequence[Mark]], files: Sequence[Path]) -> dict[tuple[str, int], int]:
-    """For each (video, file) whose segments are all those of an earlier file: that file. `marks` are by video.
+def repeated_files(
+    marks: Mapping[str, Mapping[int, Sequence[Mark]]], files: Sequence[Path], *, allow_versions: bool = False
+) -> dict[tuple[str, int], int]:
+    """For each (video, file) whose segments are all those of an earlier file: that file.
+
+    `marks` are by video, then by index in `files`.
 
     Files that repeat each other in one place and differ in another are refused: only the user knows which is right.
     """
     repeats: dict[tuple[str, int], int] = {}
     alike: set[tuple[int, int]] = set()
     differing: dict[tuple[int, int], str] = {}
-    for video, own in marks.items():
-        by_file: dict[int, list[Mark]] = {}
-        for mark in own:
-            by_file.setdefault(mark.file, []).append(mark)
+    for video, by_file in marks.items():
         if len(by_file) < 2:
             continue
         times = {file: _times_by_label(each) for file, each in by_file.items()}
@@ -45,11 +45,12 @@ def repeated_files(marks: Mapping[str, Sequence[Mark]], files: Sequence[Path]) -
                 repeats.setdefault((video, second), first)
             else:
                 differing.setdefault((first, second), video)
-    if conflicts := sorted(alike & differing.keys()):
+    conflicts = sorted(alike & differing.keys())
+    if conflicts and not allow_versions:
         first, second = conflicts[0]
         raise TadkitError(
             f"{files[second]}: repeats segments of {files[first]}, but the two differ for '{differing[first, second]}'."
-            " Keep one version of each video's annotations."
+            " Give only one version of each video's annotations, or choose one with --coder and its file's name."
         )
     return repeats
 

@@ -1,23 +1,24 @@
 """The official THUMOS14 and MultiTHUMOS files: one per class, `<Class>_<subset>.txt`, with rows `video start end`."""
 
 import re
-from pathlib import Path
 
-from .collector import Collector, as_number, errors_at, split_name
+from ..collector import Collector
+from ..sources import AnnotationFile
+from ..values import as_number, errors_at, is_ambiguous, split_name
 
-AMBIGUOUS = "Ambiguous"  # marks stretches that the labellers could not judge; it is not a class
 _FIRST_ROW = re.compile(r"\s*+[^\s,;]++[ \t]++[-\d.]++[ \t]++[-\d.]++[ \t]*+(\n|$)")
 
 
-def is_thumos(text: str) -> bool:
-    return bool(_FIRST_ROW.match(text))
+def is_thumos(file: AnnotationFile) -> bool:
+    return file.suffix == ".txt" and bool(_FIRST_ROW.match(file.text))
 
 
-def read_thumos(collector: Collector, path: Path, text: str) -> None:
+def read_thumos(collector: Collector, file: AnnotationFile) -> None:
+    path, text = file.path, file.text
     label, subset = split_name(path)
     for line, cells in enumerate(map(str.split, text.split("\n")), 1):
-        if cells and label.lower() == AMBIGUOUS.lower():
-            collector.left_out[f"segments marked {AMBIGUOUS}"] += 1
+        if cells and is_ambiguous(label):
+            collector.count_ambiguous()
         elif cells:
             with errors_at(path, f"line {line}"):
                 if len(cells) != 3:

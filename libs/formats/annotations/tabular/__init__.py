@@ -1,0 +1,1 @@
+"""Annotations in rows: users' own tables, and those of the benchmarks."""

@@ -1,0 +1,1 @@
+"""The files of labelling tools: BORIS, ELAN, Label Studio and VIA."""
