@@ -132,6 +132,7 @@ def with_long_events(picks, coverage, rules):
             score = column[covered[0] : covered[-1] + 1].mean()
             whole = np.array([covered[0], covered[-1] + 1]) * rules["rows_per_step"] - 0.5
             sure = [segment for segment, each, kind in picks if kind == label and each > rules["sure_score"]]
+            sure = [segment for segment in sure if np.ptp(segment) <= limit * rules["rows_per_step"]]
             held, reached = 0, whole[0]
             for start, end in sorted(np.clip(segment, *whole).tolist() for segment in sure):
                 held, reached = held + max(end - max(start, reached), 0), max(reached, end)

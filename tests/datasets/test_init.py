@@ -9,7 +9,7 @@ from tadkit.config import load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.checks import check_config
 from tadkit.names import VIDEO_SUFFIXES
-from tadkit.project.recipe import recipe
+from tadkit.project.recipe import Sizes, recipe
 
 GRID = ("--fps", 30, "--stride", 4, "--window", 16)
 
@@ -78,23 +78,33 @@ def test_length_levels_and_ranges_follow_the_data(init, seconds, action):
     report = check_config(cfg)
     assert (report.problems, report.flaws) == ([], [])
     steps = action * 7.5 / cfg.dataset.downsample_rate
-    assert 2 * steps <= cfg.dataset.max_seq_len <= 2 * max(report.datasets[0].lengths)
+    assert steps < cfg.dataset.max_seq_len <= 2 * max(report.datasets[0].lengths)
     assert steps / 16 <= cfg.model.strides[-1] <= max(steps, 8)
 
 
 @pytest.mark.parametrize(
     ("short", "long", "rate", "crop"),
-    [(5, 120, 1, 512), (8, 200, 2, 256), (100, 200, 2, 256), (100, 4096, 8, 1024), (16, 4096, 4, 2048)],
+    [(5, 120, 1, 512), (8, 200, 2, 256), (100, 200, 2, 256), (100, 4096, 8, 768), (16, 4096, 4, 1536)],
 )
 def test_rows_are_thinned_out_only_while_short_actions_keep_four_steps(short, long, rate, crop):
-    dataset = recipe(np.full(30, 20_000), np.repeat([short, long], 50), np.zeros(100))["dataset"]
+    dataset = recipe(Sizes(np.full(30, 20_000), np.repeat([short, long], 50), np.zeros(100), 512, raw=False))["dataset"]
     assert (dataset["downsample_rate"], dataset["max_seq_len"]) == (rate, crop)
 
 
 def test_a_rare_class_of_short_actions_keeps_every_row():
     rows, actions = np.full(30, 2000), np.repeat([3, 40], [2, 98])
-    assert recipe(rows, actions, np.zeros(100))["dataset"]["downsample_rate"] == 2
-    assert recipe(rows, actions, np.repeat([1, 0], [2, 98]))["dataset"]["downsample_rate"] == 1
+    assert recipe(Sizes(rows, actions, np.zeros(100), 512, raw=False))["dataset"]["downsample_rate"] == 2
+    assert recipe(Sizes(rows, actions, np.repeat([1, 0], [2, 98]), 512, raw=False))["dataset"]["downsample_rate"] == 1
+
+
+def test_the_model_and_the_run_are_sized_by_what_there_is_to_learn():
+    def sized(videos, rows, events, channels):
+        settings = recipe(Sizes(np.full(videos, rows), np.full(events, 6), np.arange(events) % 7, channels, raw=False))
+        return settings["model"]["embd_dim"], settings["opt"]["epochs"] + settings["opt"]["warmup_epochs"]
+
+    assert sized(32, 12_000, 717, 18) == (128, 20)  # many rows of a few channels
+    assert sized(200, 1300, 3000, 2048) == (256, 14)
+    assert sized(2, 240, 14, 2560) == (128, 300)  # two minutes of video
 
 
 def test_rows_that_are_spread_over_the_video_are_not_thinned_out(init):

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 
 import tadkit
 from tadkit.datasets import VideoFeatures, wrap_features
+from tadkit.datasets.batching import example_batch
 from tadkit.datasets.features import statistics
 from tadkit.datasets.features.arrays import open_array
 from tadkit.datasets.features.statistics import clock_channels, measure_scaling, sample_rows, scale_problem
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.training.trainer import Trainer
+from tadkit.modeling.detectors import build_detector
 
-SMALL = ["model.embd_dim=16", "model.fpn_dim=16", "model.head_dim=16", "model.backbone_arch=[1,0,3]"]
+SMALL = ["model.members=1", "model.embd_dim=16", "model.fpn_dim=16", "model.head_dim=16", "model.backbone_arch=[1,0,3]"]
 SMALL += ["model.regression_range=[[0,4],[4,8],[8,16],[16,9999]]", "opt.learning_rate=0.01", "train_cfg.val_every=0"]
 
 
@@ -158,7 +160,7 @@ def test_the_main_job_on_a_sensor_with_a_clock_gaps_odd_units_and_a_long_recordi
     write_kicks(tmp_path, [("training", 200)] * 8 + [("validation", 60_000)], scale=20, shift=500)
     said = initialised(cli, tmp_path)
     assert "only a clock or a row number: channel 0" in said and "Rows with gaps: 16" in said
-    assert tadkit.load_config(tmp_path / "mine").dataset.downsample_rate == 2
+    assert tadkit.load_config(tmp_path / "mine").dataset.downsample_rate == 4
     settings = ["--set", *SMALL, "opt.epochs=60", "opt.warmup_epochs=5", "train_cfg.feature_noise=0.3"]
     assert cli("train", tmp_path / "mine/config.yaml", "--output", "a", *settings)[0] == 0
     run = tmp_path / "mine/runs/config_a"
@@ -190,3 +192,16 @@ def test_fine_tuning_keeps_the_scaling_unless_the_units_have_changed(tmp_path, c
         scalings[name] = load_checkpoint(tmp_path / name / "mine/runs/config_a").scaling
     np.testing.assert_array_equal(scalings["alike"], scalings["first"])
     np.testing.assert_allclose(scalings["other"].factor * 20, scalings["first"].factor)
+
+
+def test_inits_model_tells_a_strong_signal_from_a_weak_one(tmp_path, cli):
+    write_kicks(tmp_path, [("training", 200)] * 2 + [("validation", 100)])
+    initialised(cli, tmp_path)
+    changes = []
+    for overrides in ({}, {"model.embd_bias": False}):
+        cfg = tadkit.load_config(tmp_path / "mine", overrides)
+        detector = build_detector(cfg).eval()
+        batch = example_batch(cfg, detector.packing)
+        weak, strong = (detector.decode(detector(batch._replace(features=gain * batch.features))) for gain in (1, 5))
+        changes.append((strong.bounds - weak.bounds).abs().max())
+    assert changes[0] > 0.1 and changes[1] < 0.01

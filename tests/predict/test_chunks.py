@@ -1,6 +1,7 @@
 """Long videos are predicted in chunks."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -52,7 +53,8 @@ def candidates(cfg, features, **packing):
         kept.append(found)
         return found
 
-    Predictor(detector, cfg, "ab").detect([wrap_features(features, cfg)], ["v"], suppress=record)
+    with patch("tadkit.engine.inference.predictor.nms", record):
+        Predictor(detector, cfg, "ab").detect([wrap_features(features, cfg)], ["v"])
     (found,) = kept
     return torch.column_stack([found.levels, found.labels, found.bounds, found.scores]).numpy()
 

@@ -87,8 +87,10 @@ class LongEvents:
             start, end = first - 0.5, stop - 0.5
             near = np.flatnonzero((videos == video) & (labels == label) & (bounds[:, 0] < end) & (bounds[:, 1] > start))
             inside = bounds[near].clip(start, end)
-            if _joint_length(inside[scores[near] > RULES.sure_score]) < RULES.explained * score * (end - start):
-                kept[near[np.diff(inside)[:, 0] > 0.5 * np.diff(bounds[near])[:, 0]]] = False
+            lengths = np.diff(bounds[near])[:, 0]
+            sure = (scores[near] > RULES.sure_score) & (lengths <= self.limits[label])  # a longer one is a guess
+            if _joint_length(inside[sure]) < RULES.explained * score * (end - start):
+                kept[near[np.diff(inside)[:, 0] > 0.5 * lengths]] = False
                 whole.append(([start, end], score, label, video, 0))
         if not whole:
             return segments
