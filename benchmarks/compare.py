@@ -70,14 +70,9 @@ class Comparison:
     def cpu(self) -> Iterator[Row]:
         config, plain = self.config("thumos_i3d", "cpu"), {"runtime.precision": "float32"}
         theirs, ours = self.both("train", config=config, epochs=1, settings={})
-        yield _ratio("CPU training step, thumos_i3d", theirs, ours, "step", "3x")
-        yield _ratio(
-            "The same in float32",
-            theirs,
-            self.measure("tadkit", "train", config=config, epochs=1, settings=plain),
-            "step",
-            "",
-        )
+        yield _ratio("CPU training step, thumos_i3d", theirs, ours, "step", "4x")
+        ours = self.measure("tadkit", "train", config=config, epochs=1, settings=plain)
+        yield _ratio("The same in float32", theirs, ours, "step", "")
         theirs, ours = self.both("infer", config=config, settings={})
         yield _ratio(f"CPU inference with NMS, {ours['videos']} videos", theirs, ours, "seconds", "3x")
         yield _ratio(

@@ -27,10 +27,11 @@ def take_steps(checkout: Path, config: Path, precision: str, steps: int, pipe: C
 
 def compare(checkouts: list[Path], config: Path, precision: str, steps: int, rounds: int) -> list[float]:
     """The median for each checkout. The first round warms up, and does not count."""
-    context, pipes = multiprocessing.get_context("spawn"), []
+    context, pipes, workers = multiprocessing.get_context("spawn"), [], []
     for checkout in checkouts:
         ours, theirs = context.Pipe()
-        context.Process(target=take_steps, args=(checkout, config, precision, steps, theirs), daemon=True).start()
+        workers.append(context.Process(target=take_steps, args=(checkout, config, precision, steps, theirs)))
+        workers[-1].start()
         theirs.close()
         pipes.append(ours)
     times: list[list[float]] = [[] for _ in checkouts]
@@ -38,8 +39,9 @@ def compare(checkouts: list[Path], config: Path, precision: str, steps: int, rou
         for pipe, own_times in zip(pipes, times, strict=True):
             pipe.send(True)
             own_times.append(pipe.recv())
-    for pipe in pipes:
+    for pipe, worker in zip(pipes, workers, strict=True):
         pipe.send(False)
+        worker.join()
     return [statistics.median(own_times[1:]) for own_times in times]
 
 

@@ -31,6 +31,8 @@ def train(config: str, epochs: int, settings: object) -> dict[str, float]:
     optimizer = utils.make_optimizer(model, cfg["opt"])
     state = model, optimizer, utils.make_scheduler(optimizer, cfg["opt"], len(loader))
     options = {"model_ema": utils.ModelEma(model), "clip_grad_l2norm": cfg["train_cfg"]["clip_grad_l2norm"]}
+    if cfg["devices"] == ["cpu"]:
+        options["print_freq"] = len(loader)  # it waits for CUDA whenever it prints
     utils.train_one_epoch(loader, *state, 0, **options)
     total = seconds(lambda: [utils.train_one_epoch(loader, *state, epoch, **options) for epoch in range(epochs)])
     return {"step": total / epochs / len(loader), "memory": torch.cuda.max_memory_reserved()}

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from trainers import Stepper
@@ -41,6 +42,8 @@ class Costs(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if func.is_view or name in FREE or torch.Tag.inplace_view in func.tags:
             return result
+        if name == "convolution":  # as in cuDNN, and unlike on the meta device, the result has the input's layout
+            result = result.contiguous(memory_format=suggest_memory_format(args[0]))
         read = [args, kwargs]
         if name in READ_NOTHING:
             read = []
@@ -80,7 +83,7 @@ def count(cfg: Config, triton: bool) -> Costs:
             from tadkit.ops.fused import gpu
 
             stack.enter_context(patch.object(gpu, "DEVICE_TYPE", "meta"))
-            stack.enter_context(patch.object(gpu, "verify"))
+            stack.enter_context(patch.object(gpu, "works", return_value=True))
             stack.enter_context(patch("triton.JITFunction.run", lambda *args, **options: costs.launch(*args)))
         with costs:
             stepper(batch, 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops.fused import gpu
 from ..ops.packing import Batch, Points
 
 
@@ -31,6 +32,22 @@ def matches(position: Tensor, stride: Tensor, ranges: Tensor, segments: Tensor, 
 @torch.no_grad()
 def assign(points: Points, batch: Batch, ranges: Tensor, radius: float | None, classes: int) -> Targets:
     """Give each point the shortest segment that it matches. `ranges` is (levels, 2), in feature steps."""
+    arguments = points, batch, ranges, radius, classes
+
+    def with_kernel() -> Targets:
+        from ..ops.fused import targets
+
+        return Targets(*targets.assign(*arguments))
+
+    def check() -> None:
+        torch.testing.assert_close(with_kernel(), _assign(*arguments))
+
+    if gpu.has_kernels(batch.features) and gpu.works("assign", ranges.device, [batch.labels.shape[1]], check):
+        return with_kernel()
+    return _assign(*arguments)
+
+
+def _assign(points: Points, batch: Batch, ranges: Tensor, radius: float | None, classes: int) -> Targets:
     segments, labels = batch.segments.index_select(0, points.clip), batch.labels.index_select(0, points.clip)
     position, stride = points.position[:, None].float(), points.stride[:, None].float()
     matched = matches(position, stride, ranges[points.level, None], segments, radius)

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .fused.gpu import with_kernel
 from .packing import Level, round_up
 
 _MASKED = -1e9
@@ -20,6 +21,12 @@ def attend(qkv: Tensor, level: Level, radius: int | None, relative: Tensor | Non
     return window_attention(qkv, level.clip, level.valid, radius, relative)
 
 
+def _suits_kernel(qkv: Tensor, clip: Tensor, valid: Tensor, radius: int, relative: Tensor | None) -> bool:
+    """A window's keys and values have to fit in a GPU's shared memory."""
+    return relative is None and radius <= 48 and qkv.shape[3] <= 128
+
+
+@with_kernel("attention", _suits_kernel)
 def window_attention(qkv: Tensor, clip: Tensor, valid: Tensor, radius: int, relative: Tensor | None) -> Tensor:
     """Queries go in blocks, each with one small matrix product, so time and memory grow linearly with length.
 
@@ -45,7 +52,8 @@ def window_attention(qkv: Tensor, clip: Tensor, valid: Tensor, radius: int, rela
         for part, index in zip(qkv.flatten(1, 2).unbind(), (rows[:, :, queries], rows, rows), strict=True)
     )
     scores = torch.add(bias, query @ key.mT, alpha=width**-0.5)
-    return (scores.softmax(dim=3) @ value).transpose(1, 2).flatten(0, 1)[:count]
+    mixed = (scores.softmax(dim=3) @ value).transpose(1, 2).flatten(0, 1)[:count]
+    return mixed.clone(memory_format=torch.contiguous_format)  # torch.compile would compile again for each kind of view
 
 
 def _global_attention(qkv: Tensor, level: Level) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .fused.gpu import with_kernel
 from .linear import linear
 
 
@@ -17,6 +18,7 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups
     return _as_sequence(F.conv2d(_as_image(x), weight.unsqueeze(2), bias, (1, stride), (0, kernel // 2), groups=groups))
 
 
+@with_kernel("pooling")
 def masked_max_pool(x: Tensor, readable: Tensor, keep: Tensor, stride: int) -> Tensor:
     """The maximum of the `readable` ones among `stride` + 1 slots, times `keep`. Both masks are columns of 0 and 1."""
     image = _as_image(torch.add(x, readable - 1, alpha=1e9))

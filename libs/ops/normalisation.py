@@ -8,10 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .convolution import convolve
+from .fused.gpu import with_kernel
 
 EPSILON = 1e-5
 
 
+@with_kernel("normalisation")
 def layer_norm(
     x: Tensor, weight: Tensor, bias: Tensor, before: Tensor | None, after: Tensor | None, relu: bool
 ) -> Tensor:
@@ -24,6 +26,7 @@ def layer_norm(
     return x if after is None else x * after
 
 
+@with_kernel("depthwise")
 def depthwise_norms(
     x: Tensor, filters: Sequence[Tensor], weights: Sequence[Tensor], biases: Sequence[Tensor], stride: int
 ) -> Tensor:

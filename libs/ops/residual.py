@@ -2,7 +2,10 @@
 
 from torch import Tensor
 
+from .fused.gpu import with_kernel
 
+
+@with_kernel("residual")
 def add_branch(
     skip: Tensor, branch: Tensor, scale: Tensor, keep: Tensor, clip: Tensor, draws: Tensor, drop: float
 ) -> Tensor:

@@ -1,14 +1,19 @@
 """What makes a step fast on a GPU, checked without one; and the optimiser against PyTorch's own."""
 
 import copy
+import functools
 
 import pytest
 import torch
+from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tadkit.config import load_config
+from tadkit.datasets.batching import example_batch
 from tadkit.engine.training.optimizer import FlatOptimizer, parameter_groups
+from tadkit.engine.training.step import Stepper
 from tadkit.engine.training.trainer import Trainer
+from tadkit.modeling.blocks import TransformerBlock
 from tadkit.modeling.detectors import build_detector
 
 
@@ -94,3 +99,14 @@ def test_cuda_graphs_train_like_plain_calls(config, compiled):
         weights.append(trainer.stepper.optimizer.ema)
     assert trainer.stepper.graphed.graphs
     torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-3)
+
+
+def test_one_compiled_block_serves_every_level_and_size(config, monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
+    cfg = load_config(config)
+    stepper = Stepper(build_detector(cfg), cfg, torch.device("cpu"), 1)
+    stepper.compile()
+    for step, lengths in enumerate([(90, 61), (5, 9), (cfg.model.width, 30)]):
+        stepper(example_batch(cfg, stepper.detector.packing, lengths), step)
+    assert len(_debug_get_cache_entry_list(TransformerBlock.forward.__code__)) == 1

@@ -1,4 +1,4 @@
-"""Clipping, AdamW or SGD, and the EMA, each as one pass over one flat vector of all parameters."""
+"""Clipping, AdamW or SGD, and the EMA, on one flat vector of all parameters."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from ...config import Config
 from ...config.schema import OptConfig
 from ...errors import TadkitError, first_few
 from ...ops.distributed import copy_from_first_process, sum_over_processes
+from ...ops.fused import gpu
 from ...ops.packing import round_up
 from ..precision import cast_parameters, full_precision_parameters
 
@@ -122,21 +123,56 @@ class FlatOptimizer:
             # Autograd gives a gradient its parameter's layout.
             gradients.append(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
             parameter.grad = None
-        return sum_over_processes(_joined(gradients)).float()
+        return sum_over_processes(_joined(gradients))
 
     @torch.no_grad()
     def step(self, gradient: Tensor, loss: Tensor) -> Tensor:
         """Apply the gradient, and give its norm. Once this or `loss` has not been finite, the weights stay."""
-        norm = gradient.dot(gradient).sqrt()
+        one_pass = self._has_kernel(gradient)
+        if one_pass:
+            norm = torch.linalg.vector_norm(gradient, dtype=torch.float32)
+        else:
+            gradient = gradient.float()
+            norm = gradient.dot(gradient).sqrt()
         self.halted.masked_fill_(~(norm + loss).isfinite(), 1)
-        scale = ((norm + 1e-6) / self.clip).clamp(min=1) if self.clip > 0 else None
+        divisor = ((norm + 1e-6) / self.clip).clamp(min=1) if self.clip > 0 else torch.ones_like(norm)
+        if one_pass:
+            self._update_in_one_pass(gradient, divisor)
+        else:
+            self._update(gradient, divisor)
+        return norm
+
+    def _has_kernel(self, gradient: Tensor) -> bool:
+        def check() -> None:
+            from ...ops.fused.adamw import verify
+
+            verify(gradient.device, gradient.dtype, self.working.dtype)
+
+        suits = self.opt.type == "AdamW" and gpu.has_kernels(self.working)
+        return suits and gpu.works("AdamW", gradient.device, [gradient.dtype], check)
+
+    def _update_in_one_pass(self, gradient: Tensor, divisor: Tensor) -> None:
+        from ...ops.fused.adamw import Scalars, Vectors, update
+
+        whole = Vectors(gradient, self.weights, self.state["exp_avg"], self.state["exp_avg_sq"], self.ema, self.working)
+        taken = 1 - self.halted
+        for group, count, *parts in zip(
+            self.groups, self.counts, *(each.split(self.sizes) for each in whole), strict=True
+        ):
+            scalars = Scalars(count.add_(taken), self._rate_of(group), self.ema_rate, divisor, self.halted)
+            update(Vectors(*parts), scalars, group.weight_decay, _BETAS, _EPS)
+
+    def _rate_of(self, group: Group) -> Tensor:
+        return self.learning_rate if group.rate_factor == 1 else self.learning_rate * group.rate_factor
+
+    def _update(self, gradient: Tensor, divisor: Tensor) -> None:
         vectors = [vector.split(self.sizes) for vector in (self.weights, gradient, *self.state.values())]
         for n, group in enumerate(self.groups):
             weights, gradients, *states = ([parts[n]] for parts in vectors)
             options: dict[str, Any] = {
-                "lr": self.learning_rate if group.rate_factor == 1 else self.learning_rate * group.rate_factor,
+                "lr": self._rate_of(group),
                 "weight_decay": group.weight_decay,
-                "grad_scale": scale,
+                "grad_scale": divisor,
                 "found_inf": self.halted,
                 "fused": True,
                 "maximize": False,
@@ -149,7 +185,6 @@ class FlatOptimizer:
                 sgd(weights, gradients, list(states[0]), **options)
         self.ema.lerp_(self.weights, self.ema_rate)
         self.working.copy_(self.weights)
-        return norm
 
     def changing_tensors(self) -> list[Tensor]:
         """All that `step` writes to, the weights first."""

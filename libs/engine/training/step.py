@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental import _config as shape_config
 
 from ...config import Config
 from ...errors import TadkitError, error_summary, first_few
@@ -44,6 +45,8 @@ class Stepper:
     def compile(self) -> None:
         """Compile each kind of repeated block once, for all lengths. That starts far sooner than the whole model."""
         self.compiled = [module for module in self.detector.modules() if getattr(module, "worth_compiling", False)]
+        # Sizes that are equal by chance, such as a level's length and the model's width, must not count as one.
+        shape_config.use_duck_shape = False
         for module in self.compiled:
             module.compile(dynamic=True)
 
