@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import TadkitError
+from ..errors import TadkitError, first_few
 from ..files import check_writable
 from ..ownership import check_replaceable
 from ._options import add_set
@@ -28,7 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="list events that score above P (default: the best on the validation videos; 0: all, for scoring)",
     )
-    parser.add_argument("--out", type=Path, metavar="FILE", help="a .csv, .json, .srt or .vtt file (default: print)")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="a .csv, .xlsx, .json, .eaf, .boris, .labelstudio.json, .srt or .vtt file (default: print)",
+    )
     parser.add_argument("--fps", type=float, help="for feature files: the frame rate at which they were made")
     parser.add_argument("--duration", type=float, metavar="S", help="for one feature file: its video's length")
 
@@ -54,9 +59,8 @@ def run(args: argparse.Namespace) -> None:
         _check_output(args.out, inputs)
     predictions = model.run(inputs, problems, threshold=args.threshold, fps=args.fps, duration=args.duration)
     if predictions.events:
-        if args.out:
-            predictions.save(args.out)
-        elif any(predictions.events.values()):
+        written = predictions.save(args.out) if args.out else []
+        if not args.out and any(predictions.events.values()):
             print(_table(predictions), end="")
         count, threshold = sum(map(len, predictions.events.values())), args.threshold
         origin = "the best on the validation videos" if model.validated else "a default: training chose none"
@@ -65,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
             _counted(count, "event"),
             _counted(len(predictions.events), "video"),
             f"{model.threshold:.2g} ({origin})" if threshold is None else f"{threshold:g}",
-            f"; wrote {args.out}" if args.out else "",
+            f"; wrote {first_few(list(map(str, written)), 3)}" if written else "",
         )
     if predictions.failures:
         raise TadkitError(f"no result for {_counted(len(predictions.failures), 'input')}, named above.")
@@ -75,13 +79,14 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_output(path: Path, inputs: Sequence["Input"]) -> None:
     """Before the work, which may take hours."""
-    from ..formats.detections import check_format
+    from ..formats.events import event_paths
 
-    check_format(path, len(inputs))
-    files = (file for item in inputs for file in item.paths)
-    if path.is_dir() or (path.exists() and any(file.exists() and file.samefile(path) for file in files)):
-        raise TadkitError(f"{path}: this is a folder or an input. Give --out another name.")
-    check_replaceable(path)
+    outputs = event_paths(path, [item.id for item in inputs])
+    files = [file for item in inputs for file in item.paths]
+    for output in outputs:
+        if output.is_dir() or (output.exists() and any(file.exists() and file.samefile(output) for file in files)):
+            raise TadkitError(f"{output}: this is a folder or an input. Give --out another name.")
+    check_replaceable(*outputs)
     check_writable(path.parent)
 
 

@@ -31,7 +31,7 @@ _COLUMNS = {**SEGMENT_COLUMNS, "score": ["confidence", "probability", "conf", "p
 def write_detections(path: str | Path, detections: Detections) -> None:
     """Writes .json, which reads back exactly, .csv to the millisecond, or one video's subtitles as .srt or .vtt."""
     path = Path(path)
-    check_format(path, len(detections.video_ids))
+    _check_format(path, len(detections.video_ids))
     write_output(path, detections_text(detections, path.suffix))
 
 
@@ -40,7 +40,7 @@ def detections_text(detections: Detections, suffix: str) -> str:
     return WRITERS[suffix.lower()](detections)
 
 
-def check_format(path: Path, videos: int) -> None:
+def _check_format(path: Path, videos: int) -> None:
     """Refuse a name that gives no format for the detections of this many videos."""
     suffix = path.suffix.lower()
     if suffix not in WRITERS:

@@ -12,6 +12,7 @@ from predict.builders import assert_same_events, random_checkpoint, random_featu
 import tadkit
 from tadkit import TadkitError
 from tadkit.config.dataset import ExtractorConfig
+from tadkit.datasets import read_annotations
 from tadkit.video import Manifest, VideoRecord
 
 FEATURES = random_features(60)
@@ -187,9 +188,22 @@ def test_the_table_and_the_files_hold_the_same_events(model, folder, cli):
         assert cli("predict", "run", "a.npy", "--threshold", 0.6, "--out", name)[:2] == (0, "")
     stored = json.loads((folder / "o.json").read_text())["results"]["a"]
     assert [(entry["label"], *entry["segment"], entry["score"]) for entry in stored] == events
+    rounded = [(event.label, round(event.start, 3), round(event.end, 3), event.score) for event in events]
     stored = csv.DictReader((folder / "o.CSV").read_text().splitlines())
-    assert [(row["label"], *(float(row[key]) for key in ("start", "end", "score"))) for row in stored] == events
+    assert [(row["label"], *(float(row[key]) for key in ("start", "end", "score"))) for row in stored] == rounded
     assert all((folder / name).read_text().count("-->") == len(events) for name in ("o.srt", "new/o.vtt"))
+
+
+def test_each_video_gets_its_elan_file_and_a_corrected_one_is_kept(model, folder, cli):
+    (folder / "b.npy").write_bytes((folder / "a.npy").read_bytes())
+    (folder / "b.avi").write_bytes(b"")
+    words = ["predict", "run", "a.npy", "b.npy", "--threshold", 0.6, "--out", "o.eaf"]
+    assert cli(*words)[0] == 0
+    assert len(read_annotations("o.a.eaf").videos["a"].segments) == len(model.predict("a.npy", threshold=0.6))
+    text = (folder / "o.b.eaf").read_text()
+    assert "./b.avi" in text
+    (folder / "o.b.eaf").write_text(text + " ")
+    assert "o.b.eaf: it has changed" in cli(*words)[2]
 
 
 def test_a_video_without_events_is_a_result(model, folder, cli):
@@ -201,8 +215,7 @@ def test_a_video_without_events_is_a_result(model, folder, cli):
 @pytest.mark.parametrize(
     "words, cause",
     [
-        (["--out", "o.xlsx"], "cannot tell the format"),
-        (["--out", "o.srt"], "subtitles hold one video"),
+        (["--out", "o.docx"], "cannot tell the format"),
         (["--out", "b.csv"], "an input"),
         (["--out", "a.npy/o.csv"], "cannot be written"),
         (["--threshold", "50"], "from 0 to 1"),

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ from tqdm import tqdm
 
 from ...datasets import VideoFeatures
 from ...errors import TadkitError, first_few
-from ...evaluation import write_detections
+from ...formats.events import Media, event_files, links_videos
+from ...ownership import write_outputs
 from ...structures import Detections
 from .events import Event, find_events
 from .input_features import InputReader
 from .inputs import Input, find_inputs
+from .linking import video_file, with_frame_rate
 from .many_inputs import predict_in_groups
 from .trained import Trained, open_trained
 from .video_scores import VideoScores, open_video_scores
@@ -34,9 +36,10 @@ class Predictions:
     events: dict[str, list[Event]]  # by the video's id
     steps: dict[str, float]  # seconds between each video's feature rows
     failures: list[str]  # a message for each input that could not be used
+    media: dict[str, Media] = field(default_factory=dict)  # each video's file and duration
 
-    def save(self, path: str | Path) -> None:
-        """As ActivityNet JSON, CSV, or one video's SRT or VTT subtitles, by the extension. An edited file is kept."""
+    def save(self, path: str | Path) -> list[Path]:
+        """In the format that the name's ending says. Gives the files that were written. An edited file is kept."""
         index, rows = {name: n for n, name in enumerate(self.classes)}, list(self.events.values())
         flat = [event for events in rows for event in events]
         detections = Detections(
@@ -47,7 +50,12 @@ class Predictions:
             np.array([event.score for event in flat]),
             np.array([index[event.label] for event in flat], np.int64),
         )
-        write_detections(Path(path), detections)
+        media = self.media
+        if links_videos(Path(path)):
+            media = {video: with_frame_rate(known) for video, known in media.items()}
+        files = event_files(Path(path), detections, media)
+        write_outputs(files)
+        return list(files)
 
 
 class Model:
@@ -112,6 +120,7 @@ class Model:
         for problem in problems:
             _log.warning("%s", problem)
         read = functools.partial(self._reader.read, fps=fps, duration=duration)
+        by_id = {item.id: item for item in inputs}
         with tqdm(inputs, unit="video", leave=False, disable=None if len(inputs) > 1 else True) as counted:
             for outcome in predict_in_groups(self._predictor, counted, read, threshold):
                 if isinstance(outcome, TadkitError):
@@ -121,6 +130,8 @@ class Model:
                 (video_id, video), events = outcome
                 result.events[video_id] = self._labelled(events, video, video_id, threshold)
                 result.steps[video_id] = video.grid.step_seconds
+                fps_of_tracks = video.grid.fps if self.config.dataset.pose else None  # a tracker keeps every frame
+                result.media[video_id] = Media(video_file(by_id[video_id]), video.grid.duration, fps_of_tracks)
         return result
 
     def _events(self, video: VideoFeatures, video_id: str | None, threshold: float) -> list[Event]:

@@ -18,7 +18,7 @@ from .label_studio import labelling_config, tasks
 from .media import Media
 from .xlsx import workbook
 
-__all__ = ["ENDINGS", "Media", "event_files", "event_paths"]
+__all__ = ["ENDINGS", "Media", "event_files", "event_paths", "links_videos"]
 
 _LABEL_STUDIO = ".labelstudio.json"
 
@@ -76,6 +76,11 @@ def event_files(path: Path, detections: Detections, media: Mapping[str, Media]) 
     if ending == _LABEL_STUDIO:
         contents.append(labelling_config(detections.classes))
     return {own: text.encode() if isinstance(text, str) else text for own, text in zip(paths, contents, strict=True)}
+
+
+def links_videos(path: Path) -> bool:
+    """Whether the format makes use of `media`."""
+    return _FORMATS[_ending(path)].write is not _plain
 
 
 def _one_video(detections: Detections, video: int) -> Detections:
