@@ -1,4 +1,4 @@
-title: BMA on one model of `init`'s recipe, at full length
+title: BMA with `init`'s recipe, at full length
 note: docs/results.md has the commands that make these projects.
 datasets:
   shrec21: ../../data/shrec21_init/config.yaml
@@ -7,11 +7,12 @@ datasets:
   golf: ../../data/golf_init/config.yaml
   gtea_split2: ../../data/gtea_split2_init/config.yaml
   salads_split2: ../../data/salads_split2_init/config.yaml
-set: {train_cfg.val_every: 0, model.members: 1, model.step_head: false}
+set: {train_cfg.val_every: 0}
+seeds: [1, 2]
 variants:
-  no BMA: {}
-  paper's form: {train_cfg.bma.enabled: true}
-  head alone: {train_cfg.bma: {enabled: true, source: head, weight: 0}}
+  no head: {model.step_head: false}
+  paper's form: {model.step_head: false, train_cfg.bma.enabled: true}
+  head: {} # init's own config
   head and transport: &both {train_cfg.bma: {enabled: true, source: head, loss: exact, weight: 0.5}}
-  transport's own part: {<<: *both, baseline: head alone}
+  transport's own part: {<<: *both, baseline: head}
 columns: [mAP, E_b]

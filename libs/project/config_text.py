@@ -34,7 +34,7 @@ _COMMENTS = {
     "speed_change": "set 1 if your classes differ only a little in length",
     "val_every": "epochs between validations; 0: never",
     "keep_checkpoints": "the latest so many",
-    "members": "models that predict together; 1 trains three times as fast, and is a little less accurate",
+    "members": "models that predict together; 3 is a little more accurate, and takes three times as long",
     "embd_bias": "so that the model can tell strong input from weak",
     "step_head": "finds events that are longer than any in training",
     "init_from": "the checkpoint to fine-tune",

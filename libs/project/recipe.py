@@ -61,7 +61,7 @@ def recipe(sizes: Sizes, *, rate: int | None = None, crop: int | None = None) ->
             "head_dim": width,
             "embd_bias": True,
             "step_head": True,
-            "members": 1 if much_to_learn else 3,
+            "members": 1,
         },
         "loader": {"batch_size": batch, "crop_overlap": 0.0},
         "opt": {
