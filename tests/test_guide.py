@@ -1,4 +1,4 @@
-"""The commands of docs/your-videos.md, in order, with short runs. pympi stands in for the person who corrects in ELAN."""
+"""The commands of docs/your-videos.md, in order, with short runs. pympi stands in for the corrections in ELAN."""
 
 import json
 import os
