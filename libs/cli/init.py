@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("sensor tables", "For CSV files with a clock, where init cannot tell by itself.")
     group.add_argument("--time-column", metavar="NAME", help="the column that says when each row was taken")
-    group.add_argument("--time-unit", choices=("h", "min", "s", "ms", "us", "ns"), help="of that column's numbers")
+    group.add_argument("--time-unit", choices=("d", "h", "min", "s", "ms", "us", "ns"), help="of that column's numbers")
     group.add_argument(
         "--time-zero",
         choices=("first_row", "clock"),

@@ -10,7 +10,7 @@ MAX_RAW_CHANNELS = 127  # the narrowest features of networks in common use have 
 POSE_VERSION = 1  # a change to what either computes needs a new number, and the old ones must go on working
 SENSOR_VERSION = 1
 
-TimeUnit = Literal["h", "min", "s", "ms", "us", "ns"]
+TimeUnit = Literal["d", "h", "min", "s", "ms", "us", "ns"]
 TimeZero = Literal["first_row", "clock"]
 
 

@@ -1,6 +1,7 @@
 """A long CSV file whose columns have names and hold mostly numbers, as trackers and data loggers write it."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ from .number_tables import MISSING
 MAX_COLUMNS = 2**14
 _HEAD_CHARACTERS = 2**21
 _BLOCK_CELLS = 2**18
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Thousands that are set apart by a space, or by one mark while the other marks the decimals.
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>['\s]|,(?=.*\.)|\.(?=.*,))\d{3}(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
 
 
 @dataclass(frozen=True)
@@ -102,8 +106,13 @@ def _numbers(body: Body, column: int, cells: Sequence[str], first_row: int) -> l
     numbers = []
     for row, cell in enumerate(cells, first_row):
         number = cell.strip().replace("\u2212", "-")
-        if body.header.separator != ",":
-            number = number.replace(",", ".")
+        if body.header.separator == "," and _EITHER.fullmatch(number):
+            raise TadkitError(
+                f"{body.header.path}: the comma in '{number}' may mark decimals or thousands. Write it as in 1234.5."
+            )
+        if grouped := _GROUPED.fullmatch(number):
+            number = number.replace(grouped["mark"], "")
+        number = number.replace(",", ".")
         try:
             numbers.append(math.nan if number.lower() in MISSING else float(number))
         except ValueError:

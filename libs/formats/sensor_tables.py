@@ -11,8 +11,9 @@ from ..errors import TadkitError, first_few
 from .clocks import clock_seconds
 from .named_tables import Body, Header, find_header, read_body
 
-SECONDS_IN: dict[TimeUnit, float] = {"h": 3600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SECONDS_IN: dict[TimeUnit, float] = {"d": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNIT_WORDS: dict[TimeUnit, str] = {
+    "d": "days",
     "h": "h hr hrs hour hours",
     "min": "min mins minute minutes",
     "s": "s sec secs second seconds",

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _SAMPLE = 16  # files
 _METRIC_UNITS: tuple[TimeUnit, ...] = ("s", "ms", "us", "ns")
 _UNIX_TIMES = (1e9, 4e9)  # seconds: the years 2001 to 2096
+_SPREADSHEET_DAYS = (36_000, 72_000)  # about the same years, as a spreadsheet stores a date
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _usual_recordings(
 
 
 def _unit(sample: list[_Recording]) -> TimeUnit:
-    """From the column's name, or the size of a Unix time. Or else the smallest in which the annotations fit."""
+    """From the column's name, or else the smallest in which the annotations fit. A date's size settles a tie."""
     first = sample[0].table
     if first.is_clock:
         return "s"
@@ -91,13 +92,14 @@ def _unit(sample: list[_Recording]) -> TimeUnit:
         return stated
     times = [ordered_seconds(recording.table, "s")[0] for recording in sample]
     step = np.median([usual_step(numbers) for numbers in times])
-    if step < 0.99:  # loggers that count smaller units count whole ones
-        return "s"
     shares = [
         np.ptp(recording.events) / np.ptp(numbers)
         for recording, numbers in zip(sample, times, strict=True)
         if len(recording.events)
     ]
+    if step < 0.99:  # loggers that count smaller units count whole ones
+        is_date = _SPREADSHEET_DAYS[0] < times[0][0] < _SPREADSHEET_DAYS[1] and max(shares, default=1) > 1000
+        return "d" if is_date else "s"
     fitting = [unit for unit in _METRIC_UNITS if step * SECONDS_IN[unit] > 1e-5]
     fitting = [unit for unit in fitting if max(shares, default=1) <= 1.5 * SECONDS_IN[unit]] or ["s"]
     unix = [unit for unit in fitting if _UNIX_TIMES[0] < times[0][0] * SECONDS_IN[unit] < _UNIX_TIMES[1]]

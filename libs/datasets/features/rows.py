@@ -199,6 +199,9 @@ def length_problem(video: VideoFeatures, settings: DatasetConfig) -> str | None:
         or 1 / MAX_LENGTH_RATIO <= span / frames <= MAX_LENGTH_RATIO
     ):
         return None
+    if settings.pose or settings.sensor:
+        remedy = "Check the fps, and that all of it was tracked." if settings.pose else "Check the time column's unit."
+        return f"{video.name}: its rows span {span / fps:.4g} s, but the video lasts {frames / fps:.5g} s. {remedy}"
     fitting = (frames - window) / max(rows - 1, 1)
     hint = f"A stride of {round(fitting) or round(fitting, 2)} would fit. " if rows > 1 and fitting > 0 else ""
     return (

@@ -68,21 +68,26 @@ def without_unsure(tracks: Tracks, min_confidence: float) -> Tracks:
 
 
 def body_size(tracks: Tracks) -> float:
-    """The median distance between the two keypoints of an animal that lie furthest apart."""
+    """The mean over the animals of the median distance between the two keypoints that lie furthest apart."""
     count = len(tracks.keypoints)
-    bodies = tracks.positions[:, : len(tracks.animals) * count]
-    bodies = bodies[np.isfinite(bodies[:, :, 0]).sum(axis=1) > 1]
-    bodies = bodies[:: len(bodies) // _SIZE_FRAMES + 1].reshape(-1, count, tracks.dimensions)
+    firsts = range(0, len(tracks.animals) * count, count)
+    sizes = [size for first in firsts if (size := _own_size(tracks.positions[:, first : first + count]))]
+    if not sizes:
+        raise TadkitError(f"{tracks.name}: no animal shows two keypoints apart in any frame. Track it again.")
+    return float(np.mean(sizes))
+
+
+def _own_size(body: np.ndarray) -> float:
+    """From one animal's (frames, keypoints, dimensions). It is 0 if no frame shows two keypoints."""
+    body = body[np.isfinite(body[:, :, 0]).sum(axis=1) > 1]
+    body = body[:: len(body) // _SIZE_FRAMES + 1, :: body.shape[1] // (_SIZE_KEYPOINTS + 1) + 1]
     lengths = []
-    for first, second in combinations(range(0, count, count // (_SIZE_KEYPOINTS + 1) + 1), 2):
-        distances = np.linalg.norm(bodies[:, first] - bodies[:, second], axis=1)
+    for first, second in combinations(range(body.shape[1]), 2):
+        distances = np.linalg.norm(body[:, first] - body[:, second], axis=1)
         lengths.append(distances[np.isfinite(distances)])
     # A pair that is seldom seen would give some recordings another size than the rest.
     most = max(map(len, lengths))
-    size = max((float(np.median(each)) for each in lengths if len(each) > most / 4), default=0.0)
-    if not size > 0:
-        raise TadkitError(f"{tracks.name}: no animal shows two keypoints apart in any frame. Track it again.")
-    return size
+    return max((float(np.median(each)) for each in lengths if len(each) > most / 4), default=0.0)
 
 
 def smoothed(values: np.ndarray, window: int, frames: np.ndarray) -> np.ndarray:

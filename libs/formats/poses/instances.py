@@ -28,7 +28,7 @@ class Instances:
 
 @dataclass(frozen=True)
 class Detected:
-    """All that a file of SLEAP holds. Where a track has two bodies in one frame, the first counts."""
+    """All that a file of SLEAP holds. Where a track has two bodies in one frame, the surer one counts."""
 
     path: Path
     bodies: Instances
@@ -88,8 +88,14 @@ def _tracked(path: Path, bodies: Instances) -> Instances:
         raise TadkitError(f"{path}: its frames hold several animals without tracks. Run SLEAP's tracking first.")
     else:
         bodies = replace(bodies, tracks=np.full(len(bodies.frames), -1))
+    bodies = bodies[np.argsort(-_sureness(bodies), kind="stable")]
     _, firsts = np.unique(np.stack([bodies.tracks, bodies.frames], axis=1), axis=0, return_index=True)
     return bodies[firsts]
+
+
+def _sureness(bodies: Instances) -> np.ndarray:
+    """A body that a person placed has no scores, and beats any prediction."""
+    return np.where(np.isnan(bodies.confidence).all(axis=1), np.inf, np.nansum(bodies.confidence, axis=1))
 
 
 def _join(

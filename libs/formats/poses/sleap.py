@@ -92,7 +92,6 @@ def read_project(path: Path, file: Any) -> Detected:
         raise TadkitError(f"{path}: it is over the limit of {MAX_POINTS} points. Split the video.")
 
     instances = instances[~np.isin(instances["instance_id"], instances["from_predicted"])]
-    instances = instances[np.argsort(instances["instance_type"], kind="stable")]  # people's come first, and so count
     positions = np.full((len(instances), len(keypoints), 2), np.nan)
     confidence = np.full(positions.shape[:2], np.nan)
     predicted = instances["instance_type"] == _PREDICTED
