@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tadkit.config.dataset import SensorConfig
-from tadkit.datasets.features.resampling import resample
+from tadkit.datasets.features.resampling import resample, usual_step
 from tadkit.errors import TadkitError
 from tadkit.formats.sensor_tables import read_sensor_table, stated_unit
 
@@ -71,6 +71,19 @@ def test_a_coarse_clock_pauses_and_empty_cells(tmp_path):
 def test_grouped_digits(tmp_path):
     rows, _ = gridded(tmp_path / "a.csv", ["time;x", "0;1.013,25", "0,1;1 013,25", "0,2;1,013.25", "0,3;1013,250"])
     np.testing.assert_allclose(rows, 1013.25)
+
+
+def test_the_usual_step():
+    rng, even = np.random.default_rng(0), np.arange(3000) / 50
+    clocks = {
+        "rows are lost": even[rng.random(3000) > 0.1],
+        "a long pause": even + 100 * (even > 20),
+        "bursts of ten": np.arange(3000) // 10 / 5 + np.arange(3000) % 10 / 1000,
+        "jitter": even + rng.uniform(0, 0.015, 3000),
+    }
+    assert {name: 1 / usual_step(seconds) for name, seconds in clocks.items()} == pytest.approx(
+        dict.fromkeys(clocks, 50), rel=0.02
+    )
 
 
 def test_a_faster_table_is_averaged(tmp_path):

@@ -41,7 +41,12 @@ def ordered_seconds(table: SensorTable, unit: TimeUnit) -> tuple[np.ndarray, np.
 def usual_step(seconds: np.ndarray) -> float:
     """The mean time between rows, without pauses. Rows may come in bursts, so only the rarest steps can be pauses."""
     steps = np.diff(seconds)
-    return float(steps[steps <= 1.6 * np.quantile(steps, 0.98, method="lower")].mean())
+    median, high = np.quantile(steps, [0.5, 0.98], method="lower")
+    mean = steps[steps <= 1.6 * high].mean()
+    # A steady clock that loses some rows keeps its own rate, so that the other rows stay as they are.
+    steady = steps[np.abs(steps - median) < 0.4 * median]
+    is_steady = len(steady) >= 0.75 * len(steps) and steady.mean() > 0.7 * mean
+    return float(steady.mean() if is_steady else mean)
 
 
 def resample(table: SensorTable, sensor: SensorConfig, fps: float) -> tuple[np.ndarray, dict[str, int]]:
