@@ -106,6 +106,8 @@ def affects(cfg: Config, key: str) -> Affects:
     effects = KEYS[listed]
     if key == "dataset_name" and cfg.dataset.force_upsampling:  # it decides whether the rows are resized
         effects |= Affects.ROWS
+    if key == "dataset.default_fps" and (cfg.dataset.sensor or cfg.dataset.pose):  # they are resampled to this rate
+        effects |= Affects.ROWS
     if key == "dataset.max_seq_len" and (cfg.resizes_rows or cfg.model.use_abs_pe):  # it sets a row's length or place
         effects |= Affects.ROWS
     return effects

@@ -75,7 +75,8 @@ class Checkpoint:
         if not isinstance(stored, Mapping) or not all(isinstance(value, Tensor) for value in stored.values()):
             kind = "EMA weights" if ema else "weights"
             raise TadkitError(f"{self.path}: it holds no {kind}. Give a checkpoint written by training.")
-        if broken := [str(name) for name, value in stored.items() if not value.sum().isfinite()]:
+        # A buffer may hold minus infinity, as a mask for attention.
+        if broken := [str(name) for name, value in stored.items() if not (value.sum() < torch.inf)]:
             raise TadkitError(f"{self.path}: {first_few(broken, 2)} are not finite. Use an earlier checkpoint.")
         weights = {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
         return weights if with_losses else detector_weights(weights)

@@ -72,7 +72,7 @@ def cast_parameters(model: nn.Module, dtype: torch.dtype) -> None:
     """Buffers stay as they are: they hold geometry and statistics."""
     kept = full_precision_parameters(model)
     for parameter in model.parameters():
-        if parameter not in kept:
+        if parameter.is_floating_point() and parameter not in kept:
             parameter.data = parameter.data.to(dtype)
 
 

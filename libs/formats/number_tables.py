@@ -1,7 +1,9 @@
 """A CSV file of numbers with one row for each moment. A row's place is its time, so none may be lost or gained."""
 
+import csv
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +11,17 @@ from ..errors import TadkitError
 from ..files import read_text
 from ..tables import MAX_TITLE_ROWS
 
-MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}  # besides "nan", which is a number to NumPy
+_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+MISSING = {"", "na", "n/a", "null", "none", "-", *_SPREADSHEET_ERRORS}  # besides "nan", which is a number to NumPy
 _NUMBER = re.compile(r"[-+]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf)", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _PADDING = ' "\t'
+
+
+class _Layout(NamedTuple):
+    separator: str | None
+    header: list[str]  # the columns' names; empty if there are none
+    rows: list[int]  # the lines that are moments, counted from 0
 
 
 def read_number_table(path: Path) -> np.ndarray:
@@ -21,70 +31,105 @@ def read_number_table(path: Path) -> np.ndarray:
         lines.pop()
     if not lines:
         raise TadkitError(f"{path}: all its cells are empty. Export it again.")
-    separator = next((mark for mark in ";\t|," if mark in lines[-1]), None)
-    header, numbers = _find_body(path, lines, separator)
-    body = [lines[number] for number in numbers]
-    if separator != ",":
+    layout = _find_layout(path, lines)
+    body = [lines[number] for number in layout.rows]
+    _check_commas(path, body, layout)
+    if layout.separator != ",":
         body = [line.replace(",", ".") for line in body]
     try:
         if not all(map(str.strip, body)):
             raise ValueError("NumPy would skip the blank lines")
-        table = np.loadtxt(body, delimiter=separator, quotechar='"', comments=None, ndmin=2)
+        table = np.loadtxt(body, delimiter=layout.separator, quotechar='"', comments=None, ndmin=2)
     except ValueError:
-        named = max((column + 1 for column, name in enumerate(header) if name), default=0)
-        table = _parse_with_gaps(path, body, numbers, separator, named)
-    has_index = len(header) > 1 and not header[0]
+        table = _parse_cell_by_cell(path, body, layout)
+    has_index = len(layout.header) > 1 and not layout.header[0]
     return table[:, 1:] if has_index else table
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
+    if separator and '"' in line:
+        return [cell.strip(_PADDING) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     return [cell.strip(_PADDING) for cell in line.split(separator)]
 
 
-def _find_body(path: Path, lines: list[str], separator: str | None) -> tuple[list[str], list[int]]:
-    """The header's cells, if there is one, and the numbers of the lines that are rows."""
+def _find_layout(path: Path, lines: list[str]) -> _Layout:
+    unquoted = re.sub(r'"[^"]*"', "", lines[-1])
+    separator = next((mark for mark in ";\t|," if mark in unquoted), None)
+    top = [_cells(line, separator) for line in lines[:MAX_TITLE_ROWS]]
     header: list[str] = []
     first = 0
-    width = len(_cells(lines[-1], separator))
-    for number, line in enumerate(lines[:MAX_TITLE_ROWS]):
-        cells = _cells(line, separator)
-        named = [cell for cell in cells if cell.lower() not in MISSING and cell.lower() != "nan"]
-        numbered = len(named) > 1 and named == [str(n) for n in range(len(named))]  # pandas' own column names
+    for number, cells in enumerate(top):
+        names = [cell for cell in cells if cell.lower() not in MISSING and cell.lower().lstrip("+-") != "nan"]
         # A row with a number is data, even if another cell is damaged: dropping it would shift every time by a step.
-        if any(map(_NUMBER.fullmatch, named)) and not (numbered and not header):
+        if any(map(_NUMBER.fullmatch, names)) and (header or not _numbers_the_columns(path, cells, top[number + 1 :])):
             break
-        if named:
-            header, first = cells, number + 1
+        if names:
+            first = number + 1
+            # A title has fewer names than the header after it. A row of units, after the header, has no more.
+            if len(names) > sum(map(bool, header)) or sum(map(bool, header)) < 2:
+                header = cells
     while first < len(lines) and not header and not lines[first].strip(" "):
         first += 1
-    numbers = list(range(first, len(lines)))
-    if not numbers:
+    rows = list(range(first, len(lines)))
+    if not rows:
         raise TadkitError(f"{path}: it holds no row of numbers. Is it a file of features?")
     # A blank line is a gap only in a single column, and not if there is one after every row.
-    blank = [not lines[number].strip(" ") for number in numbers]
-    if width > 1 or (len(numbers) > 2 and (all(blank[1::2]) or all(blank[:-1:2]))):
-        numbers = [number for number, is_blank in zip(numbers, blank, strict=True) if not is_blank]
-    return header, numbers
+    blank = [not lines[number].strip(" ") for number in rows]
+    if len(_cells(lines[-1], separator)) > 1 or (len(rows) > 2 and (all(blank[1::2]) or all(blank[:-1:2]))):
+        rows = [number for number, is_blank in zip(rows, blank, strict=True) if not is_blank]
+    return _Layout(separator, header, rows)
 
 
-def _parse_with_gaps(path: Path, body: list[str], numbers: list[int], separator: str | None, named: int) -> np.ndarray:
-    """The slow way, cell by cell. `named` columns have a name in the header."""
-    filled = 0  # columns up to the last that is not always empty
-    width = len(_cells(body[-1], separator))
+def _numbers_the_columns(path: Path, cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a first row such as 0,1,2 is the header that pandas gives to columns without names."""
+    has_index = not cells[0]
+    names = cells[1:] if has_index else cells
+    if names != [str(n) for n in range(len(names))]:
+        return False
+    if has_index:
+        return len(names) > 1 or [row[:1] for row in below[:2]] == [["0"], ["1"]]
+    if len(names) in (2, 3) and any(all(cell.lstrip("-").isdecimal() for cell in row) for row in below if row):
+        raise TadkitError(
+            f"{path}: its first row, {','.join(cells)}, may be a header or values. Give the columns names."
+        )
+    return len(names) > 1
+
+
+def _check_commas(path: Path, body: list[str], layout: _Layout) -> None:
+    """Refuse commas that can be read in two ways."""
+    if layout.separator == "," and layout.header and not any("." in line for line in body):
+        width = len(_cells(body[-1].rstrip(", "), ","))
+        if len(layout.header) < width <= 2 * len(layout.header):
+            raise TadkitError(
+                f"{path}: its rows have {width} cells, and its header {len(layout.header)}. If some commas are decimal "
+                "marks, save it with points. Otherwise name every column."
+            )
+    if layout.separator != ";" and any("," in line and (layout.separator != "," or '"' in line) for line in body):
+        with_comma = (cell for line in body for cell in _cells(line, layout.separator) if "," in cell)
+        first = next(with_comma, "")
+        if _THOUSANDS.fullmatch(first) and all(map(_THOUSANDS.fullmatch, with_comma)):
+            raise TadkitError(
+                f"{path}: '{first}' may mean {first.replace(',', '.')} or {first.replace(',', '')}. Save the numbers "
+                "in one of these ways."
+            )
+
+
+def _parse_cell_by_cell(path: Path, body: list[str], layout: _Layout) -> np.ndarray:
+    # A separator at the end of each line makes no column. One that has a name is a channel that this file lacks.
+    used = max((column + 1 for column, name in enumerate(layout.header) if name), default=0)
+    width = len(_cells(body[-1], layout.separator))
     table = np.full((len(body), width), np.nan)
     for row, line in enumerate(body):
-        cells = _cells(line, separator)
-        place = f"{path}, line {numbers[row] + 1}"
+        cells, place = _cells(line, layout.separator), f"{path}, line {layout.rows[row] + 1}"
         if not any(cells):
             continue
         if len(cells) != width:
             raise TadkitError(f"{place}: has {len(cells)} cells, but the last row has {width}. Give all rows as many.")
         for column, cell in enumerate(cells):
             if cell:
-                filled = max(filled, column + 1)
+                used = max(used, column + 1)
             try:
-                table[row, column] = np.nan if cell.lower() in MISSING else float(cell)
+                table[row, column] = np.nan if cell.lower() in MISSING else float(cell.replace(",", "."))
             except ValueError:
                 raise TadkitError(f"{place}: {cell[:40]!r} is not a number. Mend it, or remove its column.") from None
-    # A separator at the end of each line makes no column. One that has a name is a channel that this file lacks.
-    return table[:, : max(filled, named)]
+    return table[:, :used]

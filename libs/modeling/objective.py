@@ -63,6 +63,8 @@ class Objective(nn.Module):
             values["loss"] = self.weights[name] * values["loss"]
             for key, value in values.items():
                 term = f"{name}_{key}"
+                if term in terms:
+                    raise TadkitError(f"the loss '{name}' would be logged as {term}, which is taken. Rename it.")
                 terms[term] = value if world_size() == 1 else value / world_size()
                 if term.endswith("_loss"):
                     terms["final_loss"] = terms["final_loss"] + terms[term]

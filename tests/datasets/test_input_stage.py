@@ -88,6 +88,7 @@ def test_only_badly_scaled_features_have_a_problem():
     with_clock = np.column_stack([like_i3d, 20.0 * np.arange(500)])
     for rows in (like_i3d * 20 + 500, like_i3d * 255, like_i3d * 1e-4, with_clock, noise(500, 4) * [1, 1, 1, 15]):
         assert scale_problem(rows)
+    assert scale_problem(noise(500, 32) * np.repeat([1, 1e-4], [29, 3]))
 
 
 @pytest.mark.parametrize("name", ["gtea_split1", "salads_split1"])
@@ -105,10 +106,11 @@ def test_clocks_are_told_from_signals():
         ticks % 256,
         ticks + 900 * (ticks > 99),
     ]
+    clocks += [np.cumsum(rng.uniform(14, 26, 600)) + 3000 * (ticks > 300), ticks // 50]
     odometer = np.cumsum(ticks % 300 < 40)
     signals = [noise(600, 1)[:, 0], np.zeros(600), odometer, ticks + 30 * noise(600, 1)[:, 0], np.sin(ticks / 50)]
-    video = wrap_features(np.column_stack(clocks + signals), raw_config(10))
-    assert clock_channels([video]) == [0, 1, 2, 3, 4]
+    video = wrap_features(np.column_stack(clocks + signals), raw_config(12))
+    assert clock_channels([video]) == list(range(7))
 
 
 @pytest.mark.parametrize(
@@ -120,6 +122,11 @@ def test_clocks_are_told_from_signals():
         ("1,2,\n,,\n3,nan,\n", [[1, 2], [2, 2], [3, 2]]),
         ("x\ty\n\t\n1\t2\n", [[1, 2], [1, 2]]),
         ('x\n1\n\n""\n4\n', [[1], [2], [3], [4]]),
+        ('x,y\n"0,5","1,25"\n"1,5",2\n', [[0.5, 1.25], [1.5, 2]]),
+        ("x,y\n#DIV/0!,#DIV/0!\n-nan,-nan\n1,2\n", [[1, 2], [1, 2], [1, 2]]),
+        ("flag,x,y\n,g,g\n1,2,3\n", [[1, 2, 3]]),
+        (",0\n0,0.5\n1,0.75\n", [[0.5], [0.75]]),
+        ("0,1\n0.5,1.5\n", [[0.5, 1.5]]),
         ("1\n\n2\n\n3\n\n", [[1], [2], [3]]),
     ],
 )
@@ -127,6 +134,16 @@ def test_empty_cells_keep_their_time(tmp_path, text, expected):
     (tmp_path / "a.csv").write_text(text)
     array = open_array(tmp_path / "a.csv")
     assert VideoFeatures([array], raw_config(len(expected[0]))).read().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("x\n0,5\n0,25\n", "decimal marks"), ("0,1\n1,1\n2,0\n", "a header or values"), ("999\t1\n1,001\t2\n", "or 1001")],
+)
+def test_a_csv_that_can_be_read_in_two_ways_is_refused(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(tadkit.TadkitError, match=cause):
+        open_array(tmp_path / "a.csv")
 
 
 def test_an_empty_row_in_a_networks_features_is_an_error(tmp_path):

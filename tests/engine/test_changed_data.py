@@ -39,7 +39,9 @@ def harmless(database):
 def test_resuming_in_place_is_refused_once_the_training_data_has_changed(config, cli, change):
     run = tadkit.train(tadkit.load_config(config, {"opt.early_stop_epochs": 1}))
     if change == "features":
-        np.save(path := config.parent / "features/synthetic_000.npy", 2 * np.load(path))
+        rows = np.load(config.parent / "features/synthetic_000.npy")
+        rows[3] = 0
+        np.save(config.parent / "features/synthetic_000.npy", rows)
     else:
         edit_annotations(config, change)
     status, _, errors = cli("train", config, "--resume", run)

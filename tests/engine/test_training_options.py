@@ -111,4 +111,12 @@ def test_the_table_of_keys_has_every_key_and_no_other(config):
     keys = dotted(cfg.model_dump())
     assert all(affects(cfg, key) is not None for key in keys)
     known = {*keys, *Config.model_fields, "opt.rate_factors"}
-    assert set(KEYS) <= known
+    assert {key for key in KEYS if not key.startswith(("dataset.pose.", "dataset.sensor."))} <= known
+
+
+@pytest.mark.parametrize(("ckpt_freq", "epochs"), [(None, [4]), (1, [1, 2, 4])])
+def test_checkpoints_that_were_asked_for_outlast_resuming(config, ckpt_freq, epochs):
+    cfg = tadkit.load_config(config, {"train_cfg.keep_checkpoints": 1})
+    run = tadkit.train(cfg, ckpt_freq=ckpt_freq, listeners=[Recorder(("step", 6))])
+    tadkit.train(cfg, resume=run)
+    assert sorted(path.name for path in run.glob("*.pth.tar")) == [f"epoch_{epoch:03d}.pth.tar" for epoch in epochs]

@@ -51,9 +51,11 @@ class UntidyBlock(nn.Module):
         self.unused = nn.Linear(3, 3)
         self.conv, self.norm = nn.Conv1d(width, width, 3, padding=1), nn.BatchNorm1d(width)
         self.tied = self.conv
+        self.order = nn.Parameter(torch.arange(width).flip(0), requires_grad=False)
+        self.register_buffer("floor", torch.full((1,), -torch.inf))
 
     def forward(self, x, mask):
-        return x + F.relu(self.norm(self.tied(self.frozen(x) * mask)))
+        return x + F.relu(self.norm(self.tied(self.frozen(x) * mask)))[:, self.order].maximum(self.floor)
 
 
 @tadkit.register_backbone("untidy")
@@ -81,3 +83,19 @@ class Selecting(nn.Module):
 
     def forward(self, detector, outputs, batch):
         return outputs.logits[outputs.points.valid].sigmoid().mean()
+
+
+@tadkit.register_loss("ramp")
+class Ramp(nn.Module):
+    """It counts its steps in Python, which a CUDA graph would not replay."""
+
+    def __init__(self, cfg):
+        super().__init__()
+        self.steps = 0
+
+    def forward(self, detector, outputs, batch):
+        self.steps += 1
+        return outputs.logits.square().mean() * min(self.steps / 100, 1)
+
+
+tadkit.register_loss("final")(Ramp)

@@ -75,6 +75,16 @@ def test_the_contract_finds_a_leak_between_clips_and_a_dynamic_shape(data):
         testing.check_static_step(config(data, {"train_cfg.selecting.weight": 1}))
 
 
+def test_state_in_python_is_an_obstacle_to_graphs(data):
+    with pytest.raises(AssertionError, match=r"CUDA graphs: Ramp\.steps"):
+        testing.check_static_step(config(data, {"train_cfg.ramp.weight": 1}))
+
+
+def test_a_loss_cannot_replace_another_term(data):
+    with pytest.raises(tadkit.TadkitError, match="final_loss, which is taken"):
+        testing.check_learning(config(data, {"train_cfg.final.weight": 1}))
+
+
 def test_a_plugins_keys_are_typed_and_its_defaults_are_stored(data):
     assert config(data, {"model_name": "Flat"}).model_dump()["model"]["flat"] == {"hidden": 16, "masked": True}
     for overrides, message in (

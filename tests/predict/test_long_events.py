@@ -9,6 +9,9 @@ from predict.builders import assert_same_events
 
 import tadkit
 from tadkit.cli import main
+from tadkit.datasets import VideoDataset
+from tadkit.engine.inference.long_events import length_limits
+from tadkit.engine.training.inputs import longest_actions
 
 FPS, WIDTH = 8, 12
 LOOKS = np.random.default_rng(1).standard_normal((3, WIDTH)) * 1.2  # of two classes, and of an event's first moment
@@ -61,6 +64,11 @@ def test_each_event_is_listed_once_and_whole(run, length, events):
     listed = tadkit.load(run).predict(recording(length, events), threshold=0.4)
     assert [event.label for event in listed] == [f"c{label}" for _, _, label in events]
     np.testing.assert_allclose([(each.start * FPS, each.end * FPS) for each in listed], np.array(events)[:, :2], atol=6)
+
+
+def test_a_training_event_that_fits_no_crop_does_not_raise_the_limit(run):
+    cfg = tadkit.load_config(run, {"dataset.max_seq_len": 6})
+    assert length_limits(longest_actions(VideoDataset(cfg, cfg.train_split, training=True))).tolist() == [6, 6]
 
 
 def test_a_project_keeps_only_its_last_checkpoint(run):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...config.dataset import MAX_RAW_CHANNELS
 from .rows import VideoFeatures
 from .transforms import Scaling
 
@@ -76,6 +77,9 @@ def scale_problem(sample: np.ndarray) -> str | None:
     spread, offset = np.sqrt(np.mean(varying**2)), np.sqrt(np.mean(means**2))
     if spread > 10 * np.median(varying) or spread > 30 * np.quantile(varying, 0.25) or _one_dominates(varying):
         return "some channels vary far more than the others"
+    # A wide network has channels that are nearly dead. Among few, each one was recorded for a reason.
+    if sample.shape[1] <= MAX_RAW_CHANNELS and varying.min() < np.median(varying) / 100:
+        return "some channels vary far less than the others"
     if offset > 4 * spread:
         return "their values lie far from 0"
     if not 0.003 < spread < 5:
@@ -107,7 +111,12 @@ def _runs_evenly(rows: np.ndarray) -> np.ndarray:
     steps, span = np.diff(rows, axis=0), rows[-1] - rows[0]
     line = np.linspace(rows[0], rows[-1], len(rows))
     one_way = (steps * np.sign(span) >= 0).all(axis=0)
-    straight = one_way & (np.abs(rows - line).max(axis=0) < 0.05 * np.abs(span))
+    tick = np.minimum(np.abs(steps).max(axis=0), np.abs(span) / 8)  # by which a coarse clock may lag
+    straight = one_way & (np.abs(rows - line).max(axis=0) < 0.05 * np.abs(span) + tick)
     usual = np.median(steps, axis=0)
     regular = (np.abs(steps - usual) < 0.25 * np.abs(usual)).mean(axis=0) >= 0.99
-    return straight | regular
+    # Over an eighth of the rows, jitter averages out. A pause, or a clock's rare ticks, may spoil two of the eight.
+    paces = np.diff(rows[np.linspace(0, len(rows) - 1, 9).astype(int)], axis=0)
+    usual_pace = np.median(paces, axis=0)
+    steady = one_way & ((np.abs(paces - usual_pace) < 0.4 * np.abs(usual_pace)).sum(axis=0) >= 6)
+    return straight | regular | steady

@@ -22,11 +22,12 @@ class Rules(NamedTuple):
 
 
 RULES = Rules()
+BEYOND_THE_LONGEST = 1.5
 
 
 def length_limits(longest: np.ndarray) -> np.ndarray:
     """(K,) steps from which an event is out of the detector's reach, given each class's longest in training."""
-    return np.where(longest > 0, np.minimum(2 * longest, 1.5 * longest.max()), 2.0**40)
+    return np.where(longest > 0, np.minimum(2 * longest, BEYOND_THE_LONGEST * longest.max()), 2.0**40)
 
 
 def long_stretches(coverage: np.ndarray, limit: float) -> Iterator[tuple[int, int]]:

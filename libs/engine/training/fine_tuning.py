@@ -14,6 +14,7 @@ from ..checkpoints import Checkpoint
 _MAY_CHANGE = (
     *("dataset.num_classes", "dataset.feat_stride", "dataset.num_frames", "dataset.downsample_rate"),
     *("dataset.force_upsampling", "dataset.max_seq_len", "dataset_name", "dataset.drop_channels"),
+    "dataset.default_fps",
     "dataset.thinning",  # stacking other rows changes the shapes, which are compared too
     *("dataset.extractor.fps", "dataset.extractor.window", "dataset.extractor.stride"),
 )

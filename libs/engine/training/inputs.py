@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from ...datasets import VideoDataset
 from ...datasets.features.statistics import measure_scaling, sample_rows, scale_problem
 from ...datasets.features.transforms import Scaling, standardised
 from ..checkpoints import Checkpoint, Lineage
+from ..inference.long_events import BEYOND_THE_LONGEST
 
 _log = logging.getLogger(__name__)
-_DIGESTED_VIDEOS = 256
+_DIGESTED_VALUES, _DIGESTED_VIDEOS = 2**26, 256
 
 
 def choose_scaling(dataset: VideoDataset, parent: Checkpoint | None = None) -> Scaling | None:
@@ -41,18 +43,29 @@ def lineage_of(dataset: VideoDataset, parent: Checkpoint | None) -> Lineage:
         # The order of the rows in the annotation file, and the last digits of a time, do not count.
         rows = np.column_stack([segments.labels, segments.bounds.round(3) + 0.0])
         labels.update(repr(sorted(rows.tolist())).encode())
-    # Reading everything could take minutes. Features that were made anew differ in every row.
-    for video in dataset.videos[:: len(dataset) // _DIGESTED_VIDEOS + 1]:
-        middle = video.stored_length // 2
-        features.update(video.read_stored(middle, middle + 1).astype(np.float32).tobytes())
+    for rows in _digested_rows(dataset):
+        features.update(rows.astype(np.float32).tobytes())
     earlier = sorted(set(parent.videos) - set(dataset.ids)) if parent else []
     return Lineage(dataset.ids, tuple(earlier), {"labels": labels.hexdigest(), "features": features.hexdigest()})
 
 
+def _digested_rows(dataset: VideoDataset) -> Iterator[np.ndarray]:
+    """All rows or, if reading them could take minutes, a sample. Features that were made anew differ in every row."""
+    if dataset.cfg.dataset.pose:  # the last digits of derived channels may differ between processors
+        return
+    if sum(video.stored_length * video.stored_width for video in dataset.videos) > _DIGESTED_VALUES:
+        for video in dataset.videos[:: len(dataset) // _DIGESTED_VIDEOS + 1]:
+            yield video.read_stored(video.stored_length // 2, video.stored_length // 2 + 1)
+        return
+    for video in dataset.videos:
+        for start in range(0, video.stored_length, video.block_rows):
+            yield video.read_stored(start, min(start + video.block_rows, video.stored_length))
+
+
 def longest_actions(dataset: VideoDataset) -> np.ndarray:
-    """(K,) steps of each class's longest segment."""
+    """(K,) steps of each class's longest segment, as far as a training crop can teach it."""
     longest = np.zeros(len(dataset.classes))
     for index in range(len(dataset)):
         segments = dataset.clip(index).segments
         np.maximum.at(longest, segments.labels, segments.lengths)
-    return longest
+    return np.minimum(longest, dataset.cfg.dataset.max_seq_len / BEYOND_THE_LONGEST)

@@ -90,8 +90,8 @@ class RunWriter:
 
 
 @contextmanager
-def open_run(folder: Path, cfg: Config, keep: int | None) -> Iterator[RunWriter]:
-    """Lock the folder and record the config in it. Of its checkpoints, the latest `keep` stay, or with None all."""
+def open_run(folder: Path, cfg: Config) -> Iterator[RunWriter]:
+    """Lock the folder and record the config in it."""
     busy = TadkitError(f"{folder}: another process is training here. Wait for it, or stop it.")
     with locked(folder / ".lock", busy):
         texts = {
@@ -105,6 +105,6 @@ def open_run(folder: Path, cfg: Config, keep: int | None) -> Iterator[RunWriter]
                 continue
             write_output(folder / name, text)
         with ThreadPoolExecutor(1) as pool:
-            writer = RunWriter(folder, pool, keep)
+            writer = RunWriter(folder, pool, cfg.train_cfg.keep_checkpoints)
             yield writer
             writer.wait()

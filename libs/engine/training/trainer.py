@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...config import Config
+from ...config import Config, with_overrides
 from ...datasets import VideoDataset
 from ...datasets.batching import TrainingBatches, example_batch, steps_per_epoch
 from ...errors import TadkitError, first_few
@@ -81,6 +81,11 @@ def _train(cfg: Config, options: _Options) -> Path:
     remedy = "Raise loader.micro_batches, lower dataset.max_seq_len, or set runtime.cache_features=false."
     with explained_memory_errors(remedy), computing_on(own_device(cfg), cfg):
         checkpoint = resume_point(options.resume)
+        # Checkpoints that were asked for stay, also when the run is resumed without asking again.
+        if options.ckpt_freq or (
+            checkpoint and not (checkpoint.config and checkpoint.config.train_cfg.keep_checkpoints)
+        ):
+            cfg = with_overrides(cfg, {"train_cfg.keep_checkpoints": None}, "the config")
         trainer = Trainer(cfg, checkpoint)
         if checkpoint is not None and trainer.step >= trainer.steps:
             check_unchanged(checkpoint, trainer.cfg, trainer.lineage, in_place=options.output is None)
@@ -149,8 +154,7 @@ class Trainer:
         with ExitStack() as stack:
             signals, writer = stack.enter_context(caught_signals()), None
             if rank() == 0:
-                keep = None if ckpt_freq else self.cfg.train_cfg.keep_checkpoints  # who asks for them keeps them
-                writer = stack.enter_context(open_run(folder, self.cfg, keep))
+                writer = stack.enter_context(open_run(folder, self.cfg))
                 self.listeners = [
                     TrainingLog(print_freq),
                     TensorBoardLog(print_freq),

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from ...config import Config
 from ...errors import TadkitError
@@ -22,6 +23,9 @@ def _build_member(cfg: Config) -> Detector[Any]:
     detector = cfg.detector.build(cfg)
     if not isinstance(detector, Detector) or not hasattr(detector, "packing"):
         raise TadkitError(f"the detector '{cfg.model_name}' must subclass tadkit.Detector, and set `self.packing`.")
+    for name, parameter in detector.named_parameters():
+        if is_lazy(parameter) or parameter.is_complex():
+            raise TadkitError(f"the parameter {name} is lazy or complex. Give its layer its sizes, and real weights.")
     if cfg.model.step_head:
         detector.step_head = StepHead(cfg)
     return detector
