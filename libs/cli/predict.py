@@ -13,7 +13,7 @@ from ..ownership import check_replaceable
 from ._options import add_set
 
 if TYPE_CHECKING:
-    from ..engine.inference.inputs import Input
+    from ..engine.inference.inputs.finding import Input
     from ..engine.inference.model import Predictions
 
 _log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
-    from ..engine.inference.inputs import find_inputs
+    from ..engine.inference.inputs.finding import find_inputs
     from ..engine.inference.model import load
     from ..engine.runtime import prepare_process
 

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..config import parse_overrides
-    from ..studies.study_file import load_study
+    from ..studies.design.study_file import load_study
 
     overrides = parse_overrides(args.set)
     studies = [load_study(path, overrides, data=args.data, seeds=args.seeds) for path in args.studies]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import TadkitError, suggest
 from ..evaluation import Results
-from .study_file import Study
+from .design.study_file import Study
 
 
 @dataclass(frozen=True)

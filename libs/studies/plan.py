@@ -9,7 +9,8 @@ from ..errors import TadkitError
 from ..evaluation import Results, read_results
 from ..evaluation.results import METRICS
 from .columns import Column, study_columns
-from .folds import Fold, copied_videos, divide, is_grouped, training_annotations
+from .design.folds import Fold, copied_videos, divide, is_grouped, training_annotations
+from .design.study_file import Study, Trial
 from .identity import (
     Fingerprints,
     KeyedFolder,
@@ -20,7 +21,6 @@ from .identity import (
     training_place,
 )
 from .measurements import read_measurements, write_measurements
-from .study_file import Study, Trial
 
 _log = logging.getLogger(__name__)
 

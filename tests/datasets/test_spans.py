@@ -19,7 +19,7 @@ from tadkit.errors import TadkitError
 from tadkit.evaluation import evaluate
 from tadkit.formats.annotations import write_annotations
 from tadkit.structures import Detections
-from tadkit.studies.folds import Fold, divide, training_annotations
+from tadkit.studies.design.folds import Fold, divide, training_annotations
 
 HEADER = "video,start,end,label\n"
 _intervals = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), max_size=6)

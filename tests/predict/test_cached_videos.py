@@ -10,7 +10,7 @@ import torch
 from predict.builders import random_checkpoint, small_config
 
 import tadkit
-from tadkit.engine.inference import video_reader
+from tadkit.engine.inference.inputs import videos as video_reader
 from tadkit.video import Extractor
 
 timm = pytest.importorskip("timm")

@@ -5,7 +5,7 @@ import pytest
 from predict.builders import assert_same_events, random_checkpoint, random_features, small_config
 
 import tadkit
-from tadkit.engine.inference import many_inputs
+from tadkit.engine.inference.inputs import many as many_inputs
 from tadkit.engine.inference.predictor import Predictor
 
 DETECTORS = {

@@ -3,7 +3,7 @@
 import pytest
 
 from tadkit.errors import TadkitError
-from tadkit.studies.study_file import load_study
+from tadkit.studies.design.study_file import load_study
 
 
 def configs(study):

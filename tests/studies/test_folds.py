@@ -11,8 +11,8 @@ from tadkit.datasets import read_annotations
 from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.errors import TadkitError
 from tadkit.structures import Annotations, Segments, Video
-from tadkit.studies.folds import copied_videos, divide
-from tadkit.studies.groups import GroupBy, video_groups
+from tadkit.studies.design.folds import copied_videos, divide
+from tadkit.studies.design.groups import GroupBy, video_groups
 
 
 def annotations_of(labels):

@@ -10,7 +10,7 @@ from tadkit.config import load_config
 from tadkit.engine.scoring import evaluate_run
 from tadkit.engine.training import trainer
 from tadkit.studies import Plan, run_studies, source_code
-from tadkit.studies.study_file import load_study
+from tadkit.studies.design.study_file import load_study
 
 BMA = {"train_cfg.bma.enabled": True}
 

@@ -7,7 +7,7 @@ from tiny import TINY, tiny_config
 
 from tadkit.config import load_config
 from tadkit.config.loading import SHIPPED
-from tadkit.studies.study_file import dotted, load_study
+from tadkit.studies.design.study_file import dotted, load_study
 
 STUDIES = sorted(SHIPPED.glob("studies/*.yaml"))
 

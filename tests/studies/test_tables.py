@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tadkit.studies import Plan, study_tables, write_tables
+from tadkit.studies.design.study_file import load_study
 from tadkit.studies.statistics import Repeat, across_datasets, fold_difference, paired_difference, t_critical
-from tadkit.studies.study_file import load_study
 
 
 @given(st.integers(2, 30), st.integers(0, 1000))

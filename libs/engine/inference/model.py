@@ -18,10 +18,10 @@ from ...formats.events import Media, event_files, links_videos
 from ...ownership import write_outputs
 from ...structures import Detections
 from .events import Event, find_events
-from .input_features import InputReader
-from .inputs import Input, find_inputs
-from .linking import video_file, with_frame_rate
-from .many_inputs import predict_in_groups
+from .inputs.features import InputReader
+from .inputs.finding import Input, find_inputs
+from .inputs.linking import video_file, with_frame_rate
+from .inputs.many import predict_in_groups
 from .trained import Trained, open_trained
 from .video_scores import VideoScores, open_video_scores
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...config import Config
-from ...datasets import VideoFeatures, wrap_features
-from ...datasets.features.arrays import (
+from ....config import Config
+from ....datasets import VideoFeatures, wrap_features
+from ....datasets.features.arrays import (
     FEATURE_SUFFIXES,
     StoredArray,
     hdf5_entry,
@@ -22,16 +22,16 @@ from ...datasets.features.arrays import (
     open_hdf5,
     reading,
 )
-from ...datasets.features.naming import stated_fps
-from ...datasets.features.recordings import read_recording
-from ...datasets.features.rows import length_problem
-from ...datasets.features.spec import FeatureSpec
-from ...errors import TadkitError
-from ...names import VIDEO_SUFFIXES
-from ...video import MANIFEST, Manifest, describe, read_manifest
-from ...video.sources import file_version
-from .inputs import Input, split_name
-from .video_reader import VideoReader, on_disk
+from ....datasets.features.naming import stated_fps
+from ....datasets.features.recordings import read_recording
+from ....datasets.features.rows import length_problem
+from ....datasets.features.spec import FeatureSpec
+from ....errors import TadkitError
+from ....names import VIDEO_SUFFIXES
+from ....video import MANIFEST, Manifest, describe, read_manifest
+from ....video.sources import file_version
+from .finding import Input, split_name
+from .videos import VideoReader, on_disk
 
 _log = logging.getLogger(__name__)
 _SEQUENTIAL = (".npz", ".csv")  # each read starts at the top of the file, which is too slow to do for every chunk

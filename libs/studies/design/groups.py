@@ -8,11 +8,11 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ..config.section import Section, require
-from ..errors import TadkitError, first_few
-from ..formats.workbooks import read_any_table
-from ..names import fold, respellings, split_video_name
-from ..tables import SEGMENT_COLUMNS
+from ...config.section import Section, require
+from ...errors import TadkitError, first_few
+from ...formats.workbooks import read_any_table
+from ...names import fold, respellings, split_video_name
+from ...tables import SEGMENT_COLUMNS
 
 _VIDEO_HEADINGS = [*SEGMENT_COLUMNS["video"], "media file name", "id"]  # the last two: BORIS's and Charades'
 

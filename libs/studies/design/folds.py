@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config import Config
-from ..datasets.features.arrays import reading
-from ..datasets.features.store import FeatureStore
-from ..errors import TadkitError
-from ..formats.annotations import read_annotations, write_annotations
-from ..structures import Annotations
+from ...config import Config
+from ...datasets.features.arrays import reading
+from ...datasets.features.store import FeatureStore
+from ...errors import TadkitError
+from ...formats.annotations import read_annotations, write_annotations
+from ...structures import Annotations
 from .groups import GroupBy, video_groups
 
 _TRAINING, _HELD_OUT, _UNUSED = "training", "held-out fold", "unused"

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ..config.identity import KEYS, Affects, dotted, settings
-from ..config.loading import SHIPPED, find_config, load_config, validate
-from ..config.schema import Config, Names
-from ..config.section import Section, require
-from ..config.yaml_files import read_yaml
-from ..errors import TadkitError, first_few, suggest
+from ...config.identity import KEYS, Affects, dotted, settings
+from ...config.loading import SHIPPED, find_config, load_config, validate
+from ...config.schema import Config, Names
+from ...config.section import Section, require
+from ...config.yaml_files import read_yaml
+from ...errors import TadkitError, first_few, suggest
 from .grids import Grid, grid_points, grid_size, point_name
 from .groups import GroupBy
 

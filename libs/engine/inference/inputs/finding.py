@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...config.dataset import DatasetConfig, as_list
-from ...datasets.features.arrays import FEATURE_SUFFIXES, HDF5_SUFFIXES, open_array, open_hdf5
-from ...datasets.features.naming import COMPANIONS, STREAMS
-from ...datasets.features.recordings import holds_tracks
-from ...datasets.features.store import check_id
-from ...errors import TadkitError, first_few
-from ...formats.poses import best_file, by_video, video_name
-from ...formats.sensor_tables import sensor_header
-from ...names import VIDEO_SUFFIXES
-from ...video import MANIFEST, find_videos
-from ...video.sources import files_beside_videos
+from ....config.dataset import DatasetConfig, as_list
+from ....datasets.features.arrays import FEATURE_SUFFIXES, HDF5_SUFFIXES, open_array, open_hdf5
+from ....datasets.features.naming import COMPANIONS, STREAMS
+from ....datasets.features.recordings import holds_tracks
+from ....datasets.features.store import check_id
+from ....errors import TadkitError, first_few
+from ....formats.poses import best_file, by_video, video_name
+from ....formats.sensor_tables import sensor_header
+from ....names import VIDEO_SUFFIXES
+from ....video import MANIFEST, find_videos
+from ....video.sources import files_beside_videos
 
 _log = logging.getLogger(__name__)
 

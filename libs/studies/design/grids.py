@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from ..config.identity import dotted
-from ..config.section import require
+from ...config.identity import dotted
+from ...config.section import require
 
 
 def _checked(grid: Any) -> Any:

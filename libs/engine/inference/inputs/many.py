@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...datasets import VideoFeatures
-from ...errors import TadkitError
-from .events import Event, find_events
-from .inputs import Input
-from .predictor import Predictor
-from .video_reader import CannotReadVideos
+from ....datasets import VideoFeatures
+from ....errors import TadkitError
+from ..events import Event, find_events
+from ..predictor import Predictor
+from .finding import Input
+from .videos import CannotReadVideos
 
 # What a group may hold before it is predicted. A file may stay open till then, and macOS allows 256 by default.
 _MAX_FILES = 128

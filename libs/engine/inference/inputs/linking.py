@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...formats.events import Media
-from ...names import VIDEO_SUFFIXES
-from .inputs import Input
+from ....formats.events import Media
+from ....names import VIDEO_SUFFIXES
+from .finding import Input
 
 
 def video_file(item: Input) -> Path | None:
@@ -28,7 +28,7 @@ def with_frame_rate(media: Media) -> Media:
     try:
         import av
 
-        from ...video.decoding import CONFINED
+        from ....video.decoding import CONFINED
     except ImportError:  # the `video` extra is not needed for features
         return media
     with suppress(av.FFmpegError, OSError, IndexError), media.file.open("rb") as file:
