@@ -41,3 +41,10 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not '{text}'")
     return int(text)
+
+
+def add_extractor_device(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--device", help="cpu, cuda:N or mps; the last two have never been run (default: the first CUDA GPU, or cpu)"
+    )
+    parser.add_argument("--float32", action="store_true", help="never compute in 16 bits: slower, and more exact")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import TadkitError, first_few
-from ._options import positive_int
+from ._options import add_extractor_device, positive_int
 
 if TYPE_CHECKING:
     from ..config.dataset import ExtractorConfig
@@ -18,10 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="video files, or folders of them")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the features")
     add_extractor_arguments(parser)
-    parser.add_argument(
-        "--device", help="cpu, cuda:N or mps; the last two have never been run (default: the first CUDA GPU, or cpu)"
-    )
-    parser.add_argument("--float32", action="store_true", help="never compute in 16 bits: slower, and more exact")
+    add_extractor_device(parser)
 
 
 def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:

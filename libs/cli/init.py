@@ -10,7 +10,7 @@ import shlex
 from pathlib import Path
 
 from ..errors import TadkitError
-from ._options import add_plugin, positive_int
+from ._options import add_extractor_device, add_plugin, positive_int
 from ._reading import add_reading, reading_options
 
 
@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--fps", type=_rate, help="frames a second that the extractor sees")
     group.add_argument("--stride", type=int, help="frames between rows; 0 if the rows are spread over each video")
     group.add_argument("--window", type=positive_int, help="frames that a row covers")
+    add_extractor_device(parser.add_argument_group("extraction", "With --videos: where and how the extractor runs."))
 
     add_reading(parser)
 
@@ -78,8 +79,9 @@ def run(args: argparse.Namespace) -> None:
     from ..project.features import Sampling
     from ..project.sensors import Clock
 
-    if args.model and args.features:
-        raise TadkitError("--model extracts features from videos. Leave it out, or use --videos.")
+    for option in ("model", "device", "float32"):
+        if getattr(args, option) and args.features:
+            raise TadkitError(f"--{option} is for extracting features from videos. Leave it out, or use --videos.")
     if args.config and not args.checkpoint:
         raise TadkitError("--config describes a checkpoint to fine-tune. Add --from CHECKPOINT, or leave it out.")
     request = Request(
@@ -95,6 +97,8 @@ def run(args: argparse.Namespace) -> None:
         checkpoint=args.checkpoint,
         checkpoint_config=load_config(args.config) if args.config else None,
         clock=Clock(args.time_column, args.time_unit, args.time_zero),
+        device=args.device,
+        float32=args.float32,
     )
     outcome = initialise(request)
     print(outcome.checks.text(), end="")

@@ -24,6 +24,7 @@ from .features import (
     absent_videos,
     check_feature_places,
     extract,
+    extractor_settings,
     file_keys,
     grid_keys,
     match_videos,
@@ -67,6 +68,8 @@ class Request:
     checkpoint: Path | None = None
     checkpoint_config: Config | None = None  # for ActionFormer's checkpoints, which hold none
     clock: Clock = field(default_factory=Clock)
+    device: str | None = None  # of the extractor
+    float32: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,8 @@ def initialise(request: Request) -> Outcome:
     if videos:
         choose_split(annotations, groups, before=before)  # so that a fault shows before the long wait
         folders = [out / FEATURES]
-        extract(videos, folders[0], request.sampling, tuned, request.skip_missing)
+        settings = extractor_settings(request.sampling, tuned)
+        extract(videos, folders[0], settings, request.skip_missing, device=request.device, float32=request.float32)
         files = file_keys(collector, folders)
 
     if recordings:

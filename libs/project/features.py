@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
+from ..config.dataset import ExtractorConfig
 from ..datasets.features.naming import FPS_ENDING, discover_naming, stated_fps
 from ..datasets.features.spec import FeatureSpec
 from ..datasets.features.store import FeatureStore
@@ -62,20 +63,31 @@ def check_feature_places(collector: Collector, folder: Path) -> None:
         check_places(collector.folders, {key: folder / key for key in collector.ids}, [folder])
 
 
-def extract(videos: list[Path], folder: Path, sampling: Sampling, tuned: Config | None, skip_missing: bool) -> None:
+def extractor_settings(sampling: Sampling, tuned: Config | None) -> ExtractorConfig:
     """`tuned` is the config of the checkpoint to fine-tune, whose extractor is then the only right one."""
     stated = {key: value for key, value in vars(sampling).items() if value is not None}
     if tuned is None:
-        settings = resolve_settings(**stated)
-    elif tuned.dataset.extractor is None:
+        return resolve_settings(**stated)
+    if tuned.dataset.extractor is None:
         raise TadkitError(
             "The checkpoint's features were not made by `tadkit extract`. Make them alike; use --features."
         )
-    else:
-        settings = resolve_settings(**tuned.dataset.extractor.model_dump() | stated)
-        trained = FeatureSpec(extractor=tuned.dataset.extractor)
-        _agree(trained, FeatureSpec(extractor=settings), "the checkpoint", "the options")
-    failures = extract_videos(videos, folder, settings).failures
+    settings = resolve_settings(**tuned.dataset.extractor.model_dump() | stated)
+    trained = FeatureSpec(extractor=tuned.dataset.extractor)
+    _agree(trained, FeatureSpec(extractor=settings), "the checkpoint", "the options")
+    return settings
+
+
+def extract(
+    videos: list[Path],
+    folder: Path,
+    settings: ExtractorConfig,
+    skip_missing: bool,
+    *,
+    device: str | None,
+    float32: bool,
+) -> None:
+    failures = extract_videos(videos, folder, settings, device=device, float32=float32).failures
     if stale := [key for key in failures if (folder / f"{key}.npy").exists()]:  # skipping would train on those files
         raise TadkitError(
             f"{folder}: holds features for {first_few(stale)} that may not be those of these videos. See above."
