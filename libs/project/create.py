@@ -11,7 +11,7 @@ from ..datasets.classes import as_configured, relabelled, spelt_like, used_class
 from ..datasets.features.store import FeatureStore
 from ..datasets.splits import Split, choose_split
 from ..engine.checks import CheckResult, check_config
-from ..errors import TadkitError
+from ..errors import TadkitError, first_few
 from ..formats.annotations import ReadOptions, collect_annotations
 from ..formats.annotations.collector import Collector
 from ..formats.findings import refuse
@@ -86,6 +86,11 @@ def initialise(request: Request) -> Outcome:
     checkpoint, tuned = _checkpoint(request)
     own_files = [out / ANNOTATIONS, out / EARLIER_ANNOTATIONS]
     collector = collect_annotations(request.annotations, request.reading, ignored=own_files)
+    if collector.predictions:
+        log.warning(
+            "Taking a model's events as labels, though nobody has corrected them: "
+            f"{first_few(list(map(str, collector.predictions)))}. If you did, save or export your corrections."
+        )
     folders, videos, recordings = request.features, [], None
     if request.videos:
         videos = match_videos(collector, request.videos, request.skip_missing)

@@ -1,13 +1,13 @@
 """Annotation files of every supported layout, read into `Annotations`. The layout is told from the content."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...structures import Annotations
 from .activitynet import write_annotations
 from .collector import Collector
-from .folders import annotation_files
+from .folders import annotation_files, is_prediction
 from .layouts import read_file
 from .options import ReadOptions
 from .sources import AnnotationFile
@@ -29,7 +29,11 @@ def collect_annotations(
     """Read several files or folders as one set of annotations. Files that are `ignored` are not taken from folders."""
     collector = Collector(paths[0], options or ReadOptions())
     for path in paths:
-        files = annotation_files(path, collector.options, ignored) if path.is_dir() else [AnnotationFile(path)]
+        files: Iterable[AnnotationFile] = [AnnotationFile(path)]
+        if path.is_dir():
+            files = annotation_files(path, collector.options, ignored, is_only_source=len(paths) == 1)
         for file in files:
             read_file(collector, file)
+            if is_prediction(file):
+                collector.predictions.append(file.path)
     return collector

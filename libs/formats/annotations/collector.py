@@ -54,14 +54,13 @@ class Collector:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options = path, options
         self.files: list[Path] = []  # the last is the one that is being read
+        self.predictions: list[Path] = []  # those of them that a model wrote, and that nobody has corrected
         self.coder = Coder()  # whose labels are being read
         self.folders: dict[str, str] = {}  # video -> the folder that was written before its name
         self.label_ids: dict[str, int] = {}
         self.order: list[str] = []  # class names that a file lists, used or not
         self.groups: dict[str, set[str]] = {}  # video -> its values in the group column
-        self.played_lengths: dict[
-            str, float
-        ] = {}  # video -> seconds of a playlist that was taken to be only this video
+        self.played_lengths: dict[str, float] = {}  # video -> seconds of a playlist that was taken to be only it
         self.left_out: Counter[str] = Counter()  # what was not read -> how many
         self.notices: dict[str, None] = {}  # warnings, each given once however many files cause it
         self._entries: dict[str, _Entry] = {}

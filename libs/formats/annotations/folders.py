@@ -15,17 +15,20 @@ from ..workbooks import WORKBOOK_SUFFIXES, read_sheets
 from .layouts import find_layout, is_meant_as_annotations
 from .options import ReadOptions
 from .sources import JSON_SUFFIXES, MAX_BYTES, TABLE_SUFFIXES, AnnotationFile, suffix_of
+from .tools.label_studio import is_unconfirmed_import
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = (*TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, *JSON_SUFFIXES, ".eaf")
-_TOOL_OUTPUTS = (".eaf", ".boris", ".labelstudio.json", ".xlsx")  # of `tadkit predict`
+_TOOL_OUTPUTS = (".eaf", ".boris", ".xlsx")  # of `tadkit predict`
 _TOP_BYTES = 2**18
 _TIME = re.compile(r"[-+]?\d[\d.,:]*(e[-+]?\d+)?", re.IGNORECASE)
 _SCORE = re.compile(r"0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+", re.IGNORECASE)
 
 
-def annotation_files(folder: Path, options: ReadOptions, ignored: Collection[Path] = ()) -> Iterator[AnnotationFile]:
+def annotation_files(
+    folder: Path, options: ReadOptions, ignored: Collection[Path], *, is_only_source: bool
+) -> Iterator[AnnotationFile]:
     """By name. A damaged annotation file is among them, so that its reader can say what is wrong with it."""
     ignored = {path.resolve() for path in ignored}
     count, predictions, others, other_kinds = 0, [], [], []
@@ -35,13 +38,18 @@ def annotation_files(folder: Path, options: ReadOptions, ignored: Collection[Pat
             other_kinds.append(path)
         elif not _holds_annotations(file, options):
             others.append(path)
-        elif _is_prediction(file):
+        elif is_prediction(file):
             predictions.append(path)
         else:
             count += 1
             yield file
-    if predictions and not count:  # with nothing to be mistaken for, they are what the user means
-        yield from map(AnnotationFile, predictions)
+    if predictions and not count:
+        if not is_only_source:
+            raise TadkitError(
+                f"{folder}: holds only what `tadkit predict` wrote ({first_few([path.name for path in predictions])}), "
+                "and no corrections. Save or export them into it, or give a file by its name to use it as it is."
+            )
+        yield from map(AnnotationFile, predictions)  # with nothing to be mistaken for, they are what the user means
         count, predictions = len(predictions), []
 
     for paths, reason in (
@@ -106,15 +114,22 @@ def _is_segment(row: list[str]) -> bool:
     return not all(is_time) and (True, True) in pairwise(is_time)
 
 
-def _is_prediction(file: AnnotationFile) -> bool:
+def is_prediction(file: AnnotationFile) -> bool:
     """Whether `tadkit predict` wrote the file, and nobody has corrected it."""
-    if file.path.name.lower().endswith(_TOOL_OUTPUTS):
-        try:
-            check_replaceable(file.path)
-        except TadkitError:
-            return False
-        return is_recorded(file.path)
-    return file.suffix in TABLE_SUFFIXES and _has_only_scored_rows(file)
+    if file.suffix in TABLE_SUFFIXES:
+        return _has_only_scored_rows(file) and not _was_edited(file.path)
+    if file.suffix == ".json":  # Label Studio never saves into the file that it imported
+        return is_unconfirmed_import(file)
+    return file.suffix in _TOOL_OUTPUTS and is_recorded(file.path) and not _was_edited(file.path)
+
+
+def _was_edited(path: Path) -> bool:
+    """Whether tadkit is known to have written the file with another content."""
+    try:
+        check_replaceable(path)
+    except TadkitError:
+        return is_recorded(path)
+    return False
 
 
 def _has_only_scored_rows(file: AnnotationFile) -> bool:

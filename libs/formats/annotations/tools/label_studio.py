@@ -36,6 +36,12 @@ def is_label_studio(file: AnnotationFile) -> bool:
     return isinstance(file.json, list) and any(map(_is_task, file.json))
 
 
+def is_unconfirmed_import(file: AnnotationFile) -> bool:
+    """Whether all tasks have predictions, and none has the annotations that an export would have."""
+    tasks = file.json if isinstance(file.json, list) else []
+    return bool(tasks) and all(_is_task(task) and "predictions" in task and "annotations" not in task for task in tasks)
+
+
 def _is_task(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
