@@ -43,7 +43,8 @@ class VideoDataset:
         self.cfg, self.split, self.training = cfg, tuple(split), training
         if source is None and not os.path.exists(data.json_file):
             raise missing_data(data.json_file, "dataset.json_file")
-        self.all_annotations = everything = as_configured(source or read_annotations(data.json_file), data)
+        source = source or read_annotations(data.json_file, classes=data.classes)
+        self.all_annotations = everything = as_configured(source, data)
         annotations, used = everything.select(split), set(used_classes(everything))
 
         self.classes = output_classes(everything, data)  # the names of the model's outputs

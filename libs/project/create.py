@@ -85,7 +85,8 @@ def initialise(request: Request) -> Outcome:
     kept = check_outputs(out)
     checkpoint, tuned = _checkpoint(request)
     own_files = [out / ANNOTATIONS, out / EARLIER_ANNOTATIONS]
-    collector = collect_annotations(request.annotations, request.reading, ignored=own_files)
+    reading = replace(request.reading, classes=kept.dataset.classes) if kept else request.reading
+    collector = collect_annotations(request.annotations, reading, ignored=own_files)
     if collector.predictions:
         log.warning(
             "Taking a model's events as labels, though nobody has corrected them: "

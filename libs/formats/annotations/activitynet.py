@@ -25,6 +25,8 @@ def is_activitynet(file: AnnotationFile) -> bool:
 def read_activitynet(collector: Collector, file: AnnotationFile) -> None:
     path, content = file.path, file.json
     check_version(path, content.get("format_version", 1), FORMAT_VERSION)
+    if "format_version" in content:  # tadkit wrote it, so all its labels are classes that a model may have
+        collector.keeps_ambiguous = True
     with errors_at(path):
         entries = content.get("database", content).items()
     for key, entry in entries:

@@ -56,6 +56,7 @@ class Collector:
         self.files: list[Path] = []  # the last is the one that is being read
         self.predictions: list[Path] = []  # those of them that a model wrote, and that nobody has corrected
         self.coder = Coder()  # whose labels are being read
+        self.keeps_ambiguous = False  # whether `Ambiguous` is a class in that file
         self.folders: dict[str, str] = {}  # video -> the folder that was written before its name
         self.label_ids: dict[str, int] = {}
         self.order: list[str] = []  # class names that a file lists, used or not
@@ -69,6 +70,7 @@ class Collector:
     def begin_file(self, path: Path) -> None:
         self.files.append(path)
         self.coder = Coder()
+        self.keeps_ambiguous = any(map(is_ambiguous, self.options.classes or ()))
 
     def video_id(self, name: str) -> str:
         """The id for what a user typed: an id, or a video's path, which loses its folder and extension."""
@@ -113,7 +115,7 @@ class Collector:
             raise ValueError(f"the times {start} and {end} must be numbers below {MAX_SECONDS:g} seconds")
         if not label:
             raise ValueError("a segment has no label")
-        if is_ambiguous(label):
+        if self.is_unjudged(label):
             self.count_ambiguous()
             return
         if is_span(label):
@@ -137,6 +139,9 @@ class Collector:
         if not (abs(start) < MAX_SECONDS and end > max(start, 0)):
             raise ValueError(f"a labelled span must end after it starts, but is from {start:g} to {end:g} s")
         self._work(video).spans.append(Span(max(start, 0), end, _subset_name(subset)))
+
+    def is_unjudged(self, label: str) -> bool:
+        return is_ambiguous(label) and not self.keeps_ambiguous
 
     def count_ambiguous(self) -> None:
         self.left_out[f"segments marked {AMBIGUOUS}"] += 1

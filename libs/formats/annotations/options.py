@@ -10,7 +10,7 @@ ALL_CODERS = "all"
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What some files do not say themselves. Each is also a flag of `tadkit init`."""
+    """What some files do not say themselves. Each but `classes` is also a flag of `tadkit init`."""
 
     format: str | None = None  # the layout's name, if it is not to be told from the content
     label_column: str | None = None  # a column, tier or attribute; `Subject+Behavior` joins two
@@ -18,6 +18,7 @@ class ReadOptions:
     point_length: float | None = None  # seconds that an event without a length is given
     coder: str | Sequence[str] | None = None  # whose labels to use where a video has several; by preference
     split_by: str | None = None  # the column that gives each video's group
+    classes: Sequence[str] | None = None  # of a model that exists; if `Ambiguous` is among them, it stays a class
 
     def __post_init__(self) -> None:
         for name, value in (("label_fps", self.label_fps), ("point_length", self.point_length)):

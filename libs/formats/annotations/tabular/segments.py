@@ -76,7 +76,7 @@ def read_table(collector: Collector, file: AnnotationFile) -> None:
     }
 
     for row, (start, end, label) in enumerate(zip(starts, ends, labels, strict=True)):
-        if is_ambiguous(label):  # it does not make its video one that was labelled
+        if collector.is_unjudged(label):  # it does not make its video one that was labelled
             collector.count_ambiguous()
             continue
         with errors_at(table.path, table.place(row)):
