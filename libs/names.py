@@ -15,8 +15,8 @@ _AUDIO_SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|m4a|aac|aiff?)$", re.IGNORECASE
 
 def split_video_name(name: str) -> tuple[str, str]:
     """The folder and the id: `day1/a.mp4` gives ("day1", "a"). A name without a video's extension is an id already."""
-    stem, dot, extension = name.rpartition(".")
-    if dot + extension.lower() not in _NAMED_SUFFIXES:
+    stem, dot, extension = name.rstrip(".").replace("\uff0e", ".").rpartition(".")  # the full-width stop is one too
+    if dot + without_slips(extension) not in _NAMED_SUFFIXES:
         return "", name
     folder, _, video = stem.replace("\\", "/").rpartition("/")
     return folder, video
@@ -39,7 +39,22 @@ def fold(name: str) -> str:
     return tidy(name).casefold()
 
 
-def respellings(typed: Iterable[str], actual: Iterable[str], key: Callable[[str], str] = fold) -> dict[str, str]:
+def without_slips(name: str) -> str:
+    """As `fold`, and also equal despite full-width letters, invisible characters or a full stop at the end."""
+    visible = "".join(char for char in fold(unicodedata.normalize("NFKC", name)) if char.isprintable())
+    return visible.rstrip(". ")
+
+
+def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs of different names that a slip in typing may have made of one."""
+    firsts: dict[str, str] = {}
+    pairs = [(firsts.setdefault(without_slips(name), name), name) for name in names]
+    return [(first, name) for first, name in pairs if first != name]
+
+
+def respellings(
+    typed: Iterable[str], actual: Iterable[str], key: Callable[[str], str] = without_slips
+) -> dict[str, str]:
     """For each typed name that is no actual one, but has the `key` of exactly one: that one."""
     exact, by_key = set(actual), {}
     for name in exact:

@@ -57,6 +57,7 @@ _GROUPED = {  # by decimal mark
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\u2019\s]\d{3})+(,\d*)?"),
 }
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a decimal, or over a thousand
+_FENCE = re.compile(r"```\w*\s*")  # around a table that was copied from Markdown
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d(?:[.,]\d*)?)")
 
 
@@ -200,7 +201,7 @@ def split_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, lis
     reader = csv.reader(_lines(path, text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            if any(map(str.strip, row)):
+            if any(map(str.strip, row)) and not (len(row) == 1 and _FENCE.fullmatch(row[0])):
                 yield reader.line_num, row
     except csv.Error as error:
         raise TadkitError(f"{path}, line {reader.line_num}: invalid CSV ({error}). Check the quotes.") from None

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...errors import TadkitError, first_few
 from ...intervals import cut, union
-from ...names import fold, respellings, split_media_name, split_video_name, usual_spellings
+from ...names import fold, lookalikes, respellings, split_media_name, split_video_name, usual_spellings
 from ...structures import Annotations, Segments, Span, Video
 from .coders import Coder, CoderChoice, Source, Work
 from .options import ReadOptions
@@ -216,6 +216,11 @@ class Collector:
         as_written = self._annotations(works, {label: label for label in set(labels)})
         spellings = usual_spellings(labels, preferred=[*self.label_ids, *self.order])
         changed = [f"'{label}' as '{name}'" for label, name in spellings.items() if label != name]
+        for kind, names in (("videos", works), ("classes", sorted(set(spellings.values())))):
+            if alike := [f"{first!r} and {second!r}" for first, second in lookalikes(names)]:
+                log.warning(
+                    f"{self.path}: these count as two {kind}: {first_few(alike)}. If they are one, spell them alike."
+                )
         if not changed:
             return as_written
         log.info(f"{self.path}: read the label {first_few(changed)}.")

@@ -52,7 +52,7 @@ class Detected:
         used, starts = np.unique(bodies.tracks, return_index=True)
         pieces = np.split(np.arange(len(bodies.frames)), starts[1:])
         names = [self.track_names[track] if track >= 0 else "" for track in used]
-        named = [number for number, name in enumerate(names) if not _AUTOMATIC_NAME.fullmatch(name)]
+        named = [number for number, name in enumerate(names) if is_given_name(name)]
         count = max(_usual_count(bodies), len(named))
         if expected is not None and count <= expected <= len(used):
             count = expected
@@ -72,6 +72,11 @@ class Detected:
         }
         animals = tuple(names[first_tracks[animal]] for animal in order)
         return Tracks(str(path), animals, tuple(keypoints), positions, confidence, notes=notes)
+
+
+def is_given_name(track: str) -> bool:
+    """Whether a person named the track."""
+    return not _AUTOMATIC_NAME.fullmatch(track)
 
 
 def _usual_count(bodies: Instances) -> int:

@@ -1,6 +1,7 @@
 """SLEAP's project and prediction files (.slp), and the HDF5 and CSV files that it exports for analysis."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from ...errors import TadkitError
 from ..hdf5 import as_text, member, read_member
 from ..named_tables import Header, find_header, read_body
-from .instances import Detected, Instances
+from .instances import Detected, Instances, is_given_name
 from .tracks import MAX_POINTS, check_size
 
 _NEWER_FORMAT = 3.0
@@ -47,6 +48,12 @@ def read_csv(header: Header) -> Detected:
         if (column := places.get(f"{name.lower()}.score")) is not None:
             confidence[:, keypoint] = body.numbers([column])[:, 0]
     cells = body.texts[places["track"]]
+    counts = Counter(cells)
+    for name, count in counts.items():
+        if count == 1 and len(cells) > len(counts) and is_given_name(name):  # a slip, or a row of totals
+            raise body.error(
+                cells.index(name), f"it is the only row of the track {name!r:.60}. Correct the name, or remove the row."
+            )
     names = sorted(set(cells) - {""}, key=lambda name: (len(name), name))  # track_2 comes before track_10
     numbers = {name: number for number, name in enumerate(names)}
     tracks = np.array([numbers.get(cell, -1) for cell in cells])

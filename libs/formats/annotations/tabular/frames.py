@@ -15,7 +15,8 @@ from ..sources import AnnotationFile
 from ..values import errors_at, is_named
 
 _TIME = {"time", "times", "timesec", "seconds", "timestamp"}
-_FRAME = {"", "unnamed0", "frame", "frames", "frameindex", "frameidx", "framenumber", "frameid", "index"}
+_FRAME = {"frame", "frames", "frameindex", "frameidx", "framenumber", "frameid"}
+_INDEX = {"", "unnamed0", "index"}  # pandas' own column, which stands for the frame if no other does
 _VIDEO = set(map(column_key, ["video", *SEGMENT_COLUMNS["video"]]))
 _BACKGROUND = "background"
 _FLAG = re.compile(r"(-?1|0)([.,]0*)?|true|false|", re.IGNORECASE)
@@ -35,7 +36,7 @@ class _Header(NamedTuple):
 
     @property
     def classes(self) -> list[int]:
-        return [n for n, name in enumerate(self.names) if column_key(name) not in _TIME | _FRAME | _VIDEO]
+        return [n for n, name in enumerate(self.names) if column_key(name) not in _TIME | _FRAME | _INDEX | _VIDEO]
 
 
 def is_frame_table(file: AnnotationFile) -> bool:
@@ -77,15 +78,18 @@ def read_frame_table(collector: Collector, file: AnnotationFile) -> None:
         raise TadkitError(f"{file.path}: found no row of class names above rows of 0 and 1. Is it the right file?")
     classes = _chosen_classes(collector, file, header)
     columns = {f"column {n + 1}": n for n in classes}
-    for name, keys in (("time", _TIME), ("frame", _FRAME), ("video", _VIDEO)):
+    for name, keys in (("time", _TIME), ("frame", _FRAME), ("frame", _INDEX), ("video", _VIDEO)):
         if (n := header.first(keys)) is not None:
-            columns[name] = n
+            columns.setdefault(name, n)
     rows = split_rows(file.path, file.table_text, header.separator)
     for _ in range(header.row + 1):
         _, header_cells = next(rows)
     table = Spreadsheet(file.path, header.separator, columns, body_rows(file.path, header_cells, rows))
     flags = np.column_stack([_flags(table, f"column {n + 1}", header.names[n]) for n in classes])
     clock, rate = _clock(table, collector.options.label_fps)
+    has_only_index = header.first(_TIME | _FRAME) is None
+    if has_only_index and clock is not None and (np.diff(clock) == 1).all() and clock.min(initial=2) <= 1:
+        clock = None  # it only numbers the table's rows, and runs on from one video to the next
 
     for name, own_rows in _videos(table, file):
         with errors_at(file.path):
