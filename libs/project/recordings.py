@@ -14,6 +14,7 @@ from ..datasets.features.recordings import holds_tracks, track_file
 from ..datasets.features.store import FeatureStore
 from ..errors import TadkitError
 from ..formats.annotations.collector import Collector
+from ..formats.manifest import read_manifest
 from ..formats.poses import by_video
 from ..formats.sensor_tables import sensor_header
 from ..names import respellings
@@ -65,9 +66,10 @@ def find_recordings(
     has_grid = sampling.stride is not None or sampling.window is not None
     if earlier is not None:
         may_be_sensors = earlier.dataset.sensor is not None
-    else:  # a table for which the user states the rate is taken row by row
-        may_be_sensors = clock != Clock() or (sampling.fps is None and not has_grid)
+    else:  # a table for which the user states a stride or a window is taken row by row
+        may_be_sensors = clock != Clock() or not has_grid
     if folder.is_dir():
+        has_grid = has_grid or read_manifest(folder) is not None or (earlier is not None and not earlier.dataset.pose)
         recordings = _named_by_trackers(collector.ids, folder, has_grid) or _named_alike(collector.ids, folder)
     if recordings and not recordings.are_poses:
         has_clock = may_be_sensors and _most(list(recordings.files.values()), lambda file: _has_clock(file, clock))
@@ -84,7 +86,7 @@ def find_recordings(
 
 
 def _named_by_trackers(ids: list[str], folder: Path, has_grid: bool) -> Recordings | None:
-    """With `has_grid`, the user has described other features, which then win if they lie beside the tracks."""
+    """With `has_grid`, other features are described, which then win if they lie beside the tracks."""
     with reading(folder):
         groups = by_video(sorted(folder.iterdir()))
     groups = {video: groups[video] for video in _among(ids, list(groups))}
