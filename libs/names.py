@@ -46,10 +46,10 @@ def without_slips(name: str) -> str:
 
 
 def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:
-    """Pairs of different names that a slip in typing may have made of one."""
+    """Pairs of different names that a slip in typing may have made of one. Ids may well differ only in letter case."""
     firsts: dict[str, str] = {}
     pairs = [(firsts.setdefault(without_slips(name), name), name) for name in names]
-    return [(first, name) for first, name in pairs if first != name]
+    return [(first, name) for first, name in pairs if fold(first) != fold(name)]
 
 
 def respellings(

@@ -85,7 +85,8 @@ def initialise(request: Request) -> Outcome:
     kept = check_outputs(out)
     checkpoint, tuned = _checkpoint(request)
     own_files = [out / ANNOTATIONS, out / EARLIER_ANNOTATIONS]
-    reading = replace(request.reading, classes=kept.dataset.classes) if kept else request.reading
+    earlier = kept or tuned
+    reading = replace(request.reading, classes=earlier.dataset.classes) if earlier else request.reading
     collector = collect_annotations(request.annotations, reading, ignored=own_files)
     if collector.predictions:
         log.warning(
@@ -96,7 +97,7 @@ def initialise(request: Request) -> Outcome:
     if request.videos:
         videos = match_videos(collector, request.videos, request.skip_missing)
     else:
-        recordings = find_recordings(collector, folders, request.sampling, request.clock, kept or tuned)
+        recordings = find_recordings(collector, folders, request.sampling, request.clock, earlier)
         files = {} if recordings else file_keys(collector, folders)
         check_feature_places(collector, folders[0])
     annotations = _classified(collector, out, kept, checkpoint)
@@ -110,7 +111,7 @@ def initialise(request: Request) -> Outcome:
         files = file_keys(collector, folders)
 
     if recordings:
-        files = recordings.config_keys(annotations, request.sampling, request.clock, kept or tuned)
+        files = recordings.config_keys(annotations, request.sampling, request.clock, earlier)
         store = recording_store(files)
     else:
         store = FeatureStore(files["feat_folder"], files.get("file_prefix"), files.get("file_ext", ""))

@@ -64,10 +64,9 @@ def find_recordings(
     """None for plain features. Otherwise the videos' ids are respelt to match the files."""
     folder, recordings = folders[0], None
     has_grid = sampling.stride is not None or sampling.window is not None
+    may_be_sensors = clock != Clock() or not has_grid  # with a stride or a window, a table is taken row by row
     if earlier is not None:
         may_be_sensors = earlier.dataset.sensor is not None
-    else:  # a table for which the user states a stride or a window is taken row by row
-        may_be_sensors = clock != Clock() or not has_grid
     if folder.is_dir():
         has_grid = has_grid or read_manifest(folder) is not None or (earlier is not None and not earlier.dataset.pose)
         recordings = _named_by_trackers(collector.ids, folder, has_grid) or _named_alike(collector.ids, folder)

@@ -12,6 +12,7 @@ from annotation_samples import SAMPLES, as_lists
 
 from tadkit.datasets import read_annotations
 from tadkit.errors import TadkitError
+from tadkit.formats.annotations import collect_annotations
 
 HEADER = ["video", "start", "end", "label"]
 ROWS = [["My study"], [], HEADER, [7, 1.234, datetime.time(0, 1, 2, 500_000), "=x"]]
@@ -161,3 +162,49 @@ def test_ambiguous_is_never_a_class(tmp_path, layout):
 def test_epic_classes_without_their_list_are_named_by_number(read):
     table = SAMPLES["epic"][0]["EPIC_100_train.csv"]
     assert read("a.csv", table, label_column="verb")["dog"] == [(0, 2.5, "verb 0")]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        ",video,frame,x\n0,a,0,0\n1,a,1,1\n2,b,0,1\n3,b,1,0\n",
+        ",video,x\n0,a,0\n1,a,1\n2,b,1\n3,b,0\n",
+        ",video,x\n0,a,0\n1,a,1\n0,b,1\n1,b,0\n",
+    ],
+)
+def test_the_index_of_pandas_does_not_shift_later_videos(read, table):
+    assert read("a.csv", table, label_fps=1) == {"a": [(1, 2, "x")], "b": [(0, 1, "x")]}
+
+
+def test_a_table_copied_from_markdown_has_no_further_video(read):
+    assert read("a.csv", "```csv\nvideo,start,end,label\na,1,2,x\n```\n") == {"a": [(1, 2, "x")]}
+
+
+def test_slips_in_names_are_mended_or_named(read, caplog):
+    table = "video,start,end,label\na.mp4,1,2,x\na.mp4.,3,4,x\na.,5,6,x.\n\uff41.\uff4d\uff50\uff14,7,8,x\n"
+    assert read("a.csv", table)["a"] == [(1, 2, "x"), (3, 4, "x")]
+    assert "two videos: 'a' and 'a.', 'a' and '\uff41'" in caplog.text and "two classes: 'x' and 'x.'" in caplog.text
+    collector = collect_annotations([read.annotations.path])
+    collector.respell(["a"])
+    assert [len(video.segments) for video in collector.finish().videos.values()] == [4]
+
+
+def test_a_model_keeps_its_class_called_ambiguous(read):
+    items = [{"label": "ambiguous", "label_id": 0, "segment": [1, 2]}]
+    expected = {"a": [(1, 2, "ambiguous")]}
+    assert read("a.json", {"database": {"a": {"annotations": items}}}) == expected
+    items[0]["label"] = "Ambiguous"
+    assert read("a.json", {"format_version": 1, "database": {"a": {"annotations": items}}})["a"]
+    assert read("a.csv", "video,start,end,label\na,1,2,ambiguous\n", classes=["ambiguous"]) == expected
+
+
+@pytest.mark.parametrize("table", ["time,label\n0,0\n1,1\n2,2\n", "time,x,rat\n0,0,2\n1,1,2\n", "frame,x\n0,0\n1,2\n"])
+def test_numbers_of_classes_are_not_taken_for_flags(read, table):
+    with pytest.raises(TadkitError, match="is 2, not 0 or 1"):
+        read("a.csv", table, format="frames", label_fps=1)
+
+
+@pytest.mark.parametrize(("first", "labelled"), [("0", [[0, 2]]), ("", [[0, float("inf")]])])
+def test_empty_cells_among_zeros_are_not_labelled(read, first, labelled):
+    assert read("a.csv", f"frame,x\n0,{first}\n1,1\n2,\n3,\n", label_fps=1) == {"a": [(1, 2, "x")]}
+    assert read.annotations.videos["a"].labelled.tolist() == labelled

@@ -197,3 +197,10 @@ def test_predict_finds_columns_by_name(init):
         model.predict("other.csv")
     shutil.copy("labels.csv", "files")
     assert list(model.predict_all("files").events) == ["m1", "m2", "m3", "m4"]
+
+
+def test_a_sensor_table_is_resampled_to_a_stated_rate(init):
+    write_sensors()
+    assert init("--fps", 25)[0] == 0
+    cfg = tadkit.load_config("mine")
+    assert cfg.dataset.default_fps == 25 and len(read_channels("files/m1.csv", cfg)) in (125, 126)

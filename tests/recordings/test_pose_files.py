@@ -221,3 +221,11 @@ def _usable(path):
         return False
     assert len(rows) == len(tracks.positions) and np.isfinite(rows).any()
     return True
+
+
+@pytest.mark.parametrize("stray", ["Total", "female."])
+def test_a_stray_row_is_no_animal(tmp_path, stray):
+    rows = [f"{name},{frame},1,2" for frame in range(3) for name in ("female", "male")]
+    (tmp_path / "a.csv").write_text("\n".join(["track,frame_idx,nose.x,nose.y", *rows, f"{stray},6,6,12"]))
+    with pytest.raises(TadkitError, match=f"line 8: it is the only row of the track '{stray}'"):
+        read_tracks(tmp_path / "a.csv")

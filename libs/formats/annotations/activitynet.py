@@ -8,7 +8,7 @@ from ...files import check_version, read_text, write_json
 from ...structures import Annotations, Span
 from .collector import Collector
 from .sources import AnnotationFile
-from .values import as_number, as_text, errors_at, is_ambiguous
+from .values import AMBIGUOUS, as_number, as_text, errors_at, is_ambiguous
 
 FORMAT_VERSION = 2  # adds labelled spans, without which a file is written as version 1
 
@@ -25,7 +25,8 @@ def is_activitynet(file: AnnotationFile) -> bool:
 def read_activitynet(collector: Collector, file: AnnotationFile) -> None:
     path, content = file.path, file.json
     check_version(path, content.get("format_version", 1), FORMAT_VERSION)
-    if "format_version" in content:  # tadkit wrote it, so all its labels are classes that a model may have
+    # Models are trained and scored on this layout, so only THUMOS14's own spelling in another's file is no class.
+    if "format_version" in content or f'"{AMBIGUOUS}"' not in file.text:
         collector.keeps_ambiguous = True
     with errors_at(path):
         entries = content.get("database", content).items()

@@ -90,6 +90,8 @@ def _unknown(file: AnnotationFile, options: ReadOptions) -> TadkitError:
         return TadkitError(
             f"{file.path}: is not in the layout '{options.format}'. Leave out --format, or name another."
         )
+    if file.header({"annotation_id": (), "lead_time": ()}):
+        return TadkitError(f"{file.path}: this is a table from Label Studio. Export the project as JSON instead.")
     if options.format is None and frames.has_flag_column(file):
         return TadkitError(
             f"{file.path}: has no columns video, start and end, and not only columns of 0 and 1. If it has a row for "

@@ -18,6 +18,7 @@ _TIME = {"time", "times", "timesec", "seconds", "timestamp"}
 _FRAME = {"frame", "frames", "frameindex", "frameidx", "framenumber", "frameid"}
 _INDEX = {"", "unnamed0", "index"}  # pandas' own column, which stands for the frame if no other does
 _VIDEO = set(map(column_key, ["video", *SEGMENT_COLUMNS["video"]]))
+_LABEL = set(map(column_key, ["label", *SEGMENT_COLUMNS["label"]]))  # its numbers stand for classes
 _BACKGROUND = "background"
 _FLAG = re.compile(r"(-?1|0)([.,]0*)?|true|false|", re.IGNORECASE)
 _FLAG_OR_COUNT = re.compile(rf"{_FLAG.pattern}|\d", re.IGNORECASE)  # BORIS counts the point events of each interval
@@ -128,15 +129,26 @@ def _flags(table: Spreadsheet, column: str, name: str) -> np.ndarray:
     """(rows,) 1, 0 or `_UNLABELLED`."""
     cells = table.texts(column)
     values = {"true": 1, "false": 0}
-    if "time" in table or "frame" in table:  # without those, an empty row would vanish and shift the rest
-        values[""] = 0
     meanings = {}
     for cell in dict.fromkeys(cells):
         whole = re.fullmatch(r"(-1|\d{1,3})([.,]0*)?", cell)
+        if not cell and ("time" in table or "frame" in table):  # without those, an empty row shifts the rest
+            continue
         if not whole and cell.lower() not in values:
             raise table.error(cells.index(cell), f"{name:.40} is '{cell:.40}'. Write 1, 0, or -1 for not labelled.")
-        meanings[cell] = min(int(whole[1]), 1) if whole else values[cell.lower()]
-    return np.array([meanings[cell] for cell in cells], np.int8)
+        meanings[cell] = int(whole[1]) if whole else values[cell.lower()]
+    has_zeros = 0 in meanings.values()
+    meanings[""] = _UNLABELLED if has_zeros else 0  # some people write only the ones
+    numbers = np.array([meanings[cell] for cell in cells], np.int16)
+    may_count_events = "time" in table and column_key(name) not in _LABEL and (numbers <= 1).any()
+    if (numbers > 1).any() and not may_count_events:
+        row = int(np.argmax(numbers > 1))
+        raise table.error(
+            row,
+            f"{name:.40} is {numbers[row]}, not 0 or 1. Give each class a column of its own, and name those columns, "
+            "as in --label-column groom,rear.",
+        )
+    return np.minimum(numbers, 1).astype(np.int8)
 
 
 def _clock(table: Spreadsheet, fps: float | None) -> tuple[np.ndarray | None, float]:
