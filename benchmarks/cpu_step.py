@@ -30,7 +30,8 @@ def compare(checkouts: list[Path], config: Path, precision: str, steps: int, rou
     context, pipes, workers = multiprocessing.get_context("spawn"), [], []
     for checkout in checkouts:
         ours, theirs = context.Pipe()
-        workers.append(context.Process(target=take_steps, args=(checkout, config, precision, steps, theirs)))
+        arguments = checkout, config, precision, steps, theirs
+        workers.append(context.Process(target=take_steps, args=arguments, daemon=True))
         workers[-1].start()
         theirs.close()
         pipes.append(ours)

@@ -12,12 +12,6 @@ from tadkit.datasets import read_annotations
 from tadkit.datasets.synthetic import simulate_features
 
 SOURCES = {"thumos_i3d": "thumos14.json", "anet_i3d": "anet1.3.json"}
-_OUR_KEYS = {
-    "dataset": {"missing_features", "classes", "tiou_thresholds", "extractor"},
-    "loader": {"crop_overlap"},
-    "model": {"fcos", "afsd", "tridet"},
-    "opt": {"early_stop_epochs"},
-}
 
 
 def write_data(name: str, annotations: Path, folder: Path, every: int, device: str) -> Path:
@@ -49,7 +43,10 @@ def write_data(name: str, annotations: Path, folder: Path, every: int, device: s
             fps=data.default_fps,
             prefix=data.file_prefix or "",
         )
-    (folder / "config.yaml").write_text(yaml.safe_dump(cfg.model_dump(mode="json", exclude=_OUR_KEYS)))
+    # Only the keys that the recipe states: ActionFormer has the same defaults, and refuses the keys that are ours.
+    settings = cfg.model_dump(mode="json", exclude_unset=True)
+    settings["dataset"].update(file_prefix=data.file_prefix, file_ext=".npy")  # it has no defaults for these two
+    (folder / "config.yaml").write_text(yaml.safe_dump(settings))
     return folder / "config.yaml"
 
 

@@ -30,7 +30,7 @@ class Backbone(nn.Module):
             for n in range(model.backbone_arch[0])
         )
         if model.embd_bias and self.embd:
-            self.embd[0].conv.bias = nn.Parameter(torch.randn(model.width) * _BIAS_DEVIATION)
+            cast(MaskedConv, self.embd[0]).conv.bias = nn.Parameter(torch.randn(model.width) * _BIAS_DEVIATION)
         self.embd_norm = optional_norms(model.width, len(self.embd), model.embd_with_ln)
 
     def embed(self, x: Tensor, level: Level) -> Tensor:
@@ -38,9 +38,8 @@ class Backbone(nn.Module):
             parts = zip(self.proj, x.split(self.parts, dim=1), strict=True)
             x = torch.cat([project(part, None, level) for project, part in parts], dim=1)
         for n, (layer, norm) in enumerate(zip(self.embd, self.embd_norm, strict=True), start=1):
-            x = activate(
-                cast(MaskedConv, layer).conv(x), norm, level.keep, level.readable if n < len(self.embd) else None
-            )
+            readable = level.readable if n < len(self.embd) else None  # only a further convolution needs this mask
+            x = activate(cast(MaskedConv, layer).conv(x), norm, level.keep, readable)
         return x
 
 

@@ -16,8 +16,6 @@ from .layers import MaskedConv, Scale, activate, optional_norms
 class Tower(nn.Module):
     """The hidden layers of a head."""
 
-    worth_compiling = True
-
     def __init__(self, model: ModelConfig) -> None:
         super().__init__()
         widths = [model.fpn_dim] + [model.head_dim] * (model.head_num_layers - 1)

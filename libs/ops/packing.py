@@ -117,11 +117,24 @@ def pyramid(batch: Batch, packing: Packing) -> list[Level]:
     if packing.halo:
         reach = torch.cat([each.expand(count) for each, count in zip(packing.radius * strides, counts, strict=True)])
         readable = ((beyond < reach) & (position < (batch.padded - batch.offsets)[clip]))[:, None].to(keep.dtype)
-    by_level = zip(*(each.split(counts) for each in (clip, position, valid, keep, readable)), strict=True)
-    starts, lengths = batch.starts // strides, (batch.lengths + strides - 1) // strides
+    clips, positions, valids, keeps, readables = (
+        each.split(counts) for each in (clip, position, valid, keep, readable)
+    )
+    lengths = (batch.lengths + strides - 1) // strides
+    # A compiled block gets no views. It would be compiled again for level 0, whose views alone start at offset 0.
     return [
-        Level._make([stride, *slot_fields, starts[n], lengths[n], batch.span // stride])
-        for n, (stride, slot_fields) in enumerate(zip(packing.strides, by_level, strict=True))
+        Level(
+            stride=stride,
+            clip=clips[n].clone(),
+            position=positions[n],
+            valid=valids[n],
+            keep=keeps[n].clone(),
+            readable=readables[n],
+            starts=batch.starts // stride,
+            lengths=lengths[n],
+            span=batch.span // stride,
+        )
+        for n, stride in enumerate(packing.strides)
     ]
 
 

@@ -73,6 +73,7 @@ def test_the_shares_of_two_processes_add_up_to_the_whole_batch(name, monkeypatch
     shares, sent = [((23, 40), SEGMENTS[1:]), ((61,), SEGMENTS[:1])], [[], []]
     monkeypatch.setattr(distributed, "world_size", lambda: 2)
     monkeypatch.setattr("tadkit.modeling.objective.world_size", lambda: 2)
+    monkeypatch.setattr("tadkit.modeling.bma_term.world_size", lambda: 2)
     # The processes take turns: first to say what they would send, then with what the other one sent.
     for share, own in zip(shares, sent, strict=True):
         monkeypatch.setattr(distributed.dist, "all_reduce", own.append)
