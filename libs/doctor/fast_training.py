@@ -18,6 +18,7 @@ from ..engine.runtime import computing_on, prepare_process
 from ..engine.training.cuda_graphs import GraphedStep
 from ..engine.training.step import Stepper
 from ..modeling.detectors import build_detector
+from ..ops.fused import gpu as fused
 from ..ops.packing import Batch
 from .examples import DETECTORS, SLOTS, compare, random_batch, random_detector, small_config
 
@@ -92,6 +93,11 @@ def thumos_step(device: torch.device) -> str:
                 raise AssertionError(f"the loss or the gradient of step {number + 1} is not finite")
             seconds.append(time.perf_counter() - start)
     facts = [f"{len(lengths)} x {lengths[0]}", str(stepper.dtype).removeprefix("torch.")]
+    if fused.failures:  # each kernel was compared with PyTorch on its first use
+        kernel, cause = next(iter(fused.failures.items()))
+        raise AssertionError(f"the Triton kernel for {kernel} is not used: {cause}")
+    if fused.verified:
+        facts.append(f"{len({variant[0] for variant in fused.verified})} Triton kernels")
     if stepper.graphed and stepper.graphed.failure:
         raise AssertionError(f"no CUDA graphs at this size, because {stepper.graphed.failure}")
     if stepper.graphed:

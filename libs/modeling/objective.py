@@ -9,10 +9,9 @@ from ..config import Config
 from ..errors import TadkitError
 from ..ops.distributed import world_size
 from ..ops.packing import Batch, pyramid
-from .augmentation import with_speed
+from .augmentation import with_noise, with_speed
 from .detectors import Detector
 from .detectors.ensemble import mean_terms
-from .feature_noise import with_noise
 from .step_head import coverage_loss
 
 

@@ -4,8 +4,8 @@ import torch
 from clips import pack
 
 from tadkit.config import load_config
+from tadkit.modeling.augmentation import with_noise
 from tadkit.modeling.detectors import build_detector
-from tadkit.modeling.feature_noise import with_noise
 from tadkit.ops.packing import pyramid
 
 

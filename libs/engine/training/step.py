@@ -13,7 +13,7 @@ from ...config import Config
 from ...errors import TadkitError, error_summary, first_few
 from ...modeling.detectors import Detector
 from ...modeling.objective import Objective
-from ...ops.distributed import rank, sum_over_processes
+from ...ops.distributed import rank, sum_over_processes, world_size
 from ...ops.packing import Batch
 from ..precision import working_dtype
 from .cuda_graphs import CaptureObstacles, GraphedStep
@@ -47,6 +47,8 @@ class Stepper:
         self.compiled = [module for module in self.detector.modules() if getattr(module, "worth_compiling", False)]
         # Sizes that are equal by chance, such as a level's length and the model's width, must not count as one.
         shape_config.use_duck_shape = False
+        # Otherwise a Python number becomes a tensor on the host, which a CUDA graph cannot hold.
+        torch._dynamo.config.specialize_float = True
         for module in self.compiled:
             module.compile(dynamic=True)
 
@@ -54,7 +56,8 @@ class Stepper:
         """Replay steps as CUDA graphs, unless a plug-in's code shows on the `example` that it cannot be captured."""
         if example is not None and (obstacles := self.capture_obstacles(example)):
             _log.warning(
-                "Training without CUDA graphs, because a plug-in waits for the device or has dynamic shapes (%s).",
+                "Training without CUDA graphs, because a plug-in waits for the device, has dynamic shapes or keeps "
+                "state in Python (%s).",
                 first_few(obstacles),
             )
             return
@@ -62,12 +65,20 @@ class Stepper:
         self.graphed = GraphedStep(max_slots, [*changed, *self.objective.buffers()], self.generator)
 
     def capture_obstacles(self, batch: Batch) -> list[str]:
-        obstacles = CaptureObstacles()
+        """The operators and attributes that keep a step from being replayed. Training is left as it was."""
+        obstacles, states = CaptureObstacles(), [_python_state(self.objective)]
         with self._trial():
             for watcher in (nullcontext(), obstacles):  # the first pass may check a kernel, which it does only once
                 with watcher:
                     self.objective(batch)["final_loss"].backward()
-        return list(dict.fromkeys(obstacles.operators))
+                states.append(_python_state(self.objective))
+        changing = []
+        for (module, name), value in states[2].items():
+            earlier = states[1].get((module, name))
+            if value is not earlier and (isinstance(value, Tensor) or value != earlier):
+                changing.append(f"{type(module).__name__}.{name}")
+                setattr(module, name, states[0].get((module, name), value))
+        return list(dict.fromkeys([*obstacles.operators, *changing]))
 
     def __call__(self, batch: Batch, step: int, part: int = 0) -> Tensor:
         """Take step number `step`, or one part of it, both from 0.
@@ -92,7 +103,8 @@ class Stepper:
 
     def _guarded(self, batch: Batch) -> Tensor:
         """Compiling happens at the first batch of a size. If it fails there, the step is taken again without it."""
-        slots = batch.features.shape[0]
+        # Several processes meet new sizes at different steps, but must call the loss together: they try only the first.
+        slots = batch.features.shape[0] if world_size() == 1 else 0
         if self.compiled and slots not in self._compiled_sizes:
             self._compiled_sizes.add(slots)
             random_state = self.generator.get_state()
@@ -165,6 +177,15 @@ class Stepper:
             self.objective.zero_grad()
             for buffer, earlier in before:
                 buffer.copy_(earlier)
+
+
+def _python_state(model: nn.Module) -> dict[tuple[nn.Module, str], Any]:
+    """The numbers and buffers that its modules' attributes name. A graph replays no Python that would rebind them."""
+    state: dict[tuple[nn.Module, str], Any] = {}
+    for module in model.modules():
+        numbers = [(name, value) for name, value in vars(module).items() if isinstance(value, int | float)]
+        state.update({(module, name): value for name, value in (*numbers, *module.named_buffers(recurse=False))})
+    return state
 
 
 def flat_gradient(term: Tensor, parameters: list[nn.Parameter]) -> Tensor:
