@@ -121,7 +121,8 @@ def _built(cfg: Config) -> Detector[Any]:
     torch.manual_seed(0)
     detector = build_detector(cfg)
     for parameter in detector.parameters():
-        parameter.data += 0.05 * torch.randn_like(parameter)
+        if parameter.is_floating_point():
+            parameter.data += 0.05 * torch.randn_like(parameter)
     return detector
 
 
