@@ -1,7 +1,7 @@
 """A CSV file of measurements in which one column says when each row was taken."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,9 @@ _UNIT_WORDS: dict[TimeUnit, str] = {
 _UNITS = {word: unit for unit, words in _UNIT_WORDS.items() for word in words.split()}
 _TIME_WORDS = {"time", "times", "timestamp", "timestamps", "datetime", "elapsed", "epoch", "t", "ts", "utc"}
 _QUALIFIERS = {"stamp", "date", "unix", "local", "sample", "system", "sensor", "logging", "since", "start", "in", "txt"}
+_QUALIFIERS |= {"relative", "rel", "absolute", "abs", "device", "phone", "host", "recording"}
+_INDEX_NAME = "time"  # for a column of dates that has none
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LABEL_WORDS = {"label", "labels", "class", "activity", "behavior", "behaviour", "annotation", "target"}
 
 
@@ -51,7 +54,19 @@ def stated_unit(name: str) -> TimeUnit | None:
 
 def sensor_header(path: Path, time_column: str | None = None) -> Header | None:
     """The header, if it has `time_column`, or by default any column that is named like a time."""
-    return find_header(path, lambda row: _is_header(row) and _time_column(row, time_column) is not None)
+    header = find_header(path, lambda row: _is_header(row) and _time_column(row, time_column) is not None)
+    if header is None and time_column in (None, _INDEX_NAME):
+        return _header_of_dated_rows(path)
+    return header
+
+
+def _header_of_dated_rows(path: Path) -> Header | None:
+    """pandas writes an index of dates as a first column without a name."""
+    top = find_header(path, lambda row: bool(_DATE.match(row[0])), count=2)
+    if top is None or len(top.rows) < 2 or top.rows[0][0]:
+        return None
+    header = find_header(path, lambda row: row[: len(top.rows[0])] == top.rows[0])
+    return header and replace(header, rows=[[_INDEX_NAME, *header.names[1:]]])
 
 
 def read_sensor_table(path: Path, time_column: str | None = None, wanted: list[str] | None = None) -> SensorTable:

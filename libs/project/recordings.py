@@ -72,6 +72,12 @@ def find_recordings(
         recordings = _named_by_trackers(collector.ids, folder, has_grid) or _named_alike(collector.ids, folder)
     if recordings and not recordings.are_poses:
         has_clock = may_be_sensors and _most(list(recordings.files.values()), lambda file: _has_clock(file, clock))
+        is_undescribed = not has_grid and earlier is None and clock == Clock()
+        if is_undescribed and not has_clock and recordings.naming["file_ext"].endswith(".csv"):
+            raise TadkitError(
+                f"{folder}: the tables do not say where their rows lie in time. If they have a column of times, name "
+                "it with --time-column. If each row is a frame, add --fps FPS --stride 1 --window 1."
+            )
         recordings = recordings if has_clock else None
     if clock != Clock() and (recordings is None or recordings.are_poses):
         column = f"the column '{clock.column}'" if clock.column else "a column of times"
@@ -86,18 +92,31 @@ def find_recordings(
 
 def _named_by_trackers(ids: list[str], folder: Path, has_grid: bool) -> Recordings | None:
     """With `has_grid`, other features are described, which then win if they lie beside the tracks."""
-    with reading(folder):
-        groups = by_video(sorted(folder.iterdir()))
-    groups = {video: groups[video] for video in _among(ids, list(groups))}
+    groups = _by_annotated_video(ids, folder)
     if not _most(list(groups.values()), lambda files: (all if has_grid else any)(map(holds_tracks, files))):
         return None
     files = {video: track_file(group) for video, group in groups.items()}
     return Recordings(True, files, {"file_ext": next(iter(files.values())).suffix})
 
 
+def _by_annotated_video(ids: list[str], folder: Path) -> dict[str, list[Path]]:
+    with reading(folder):
+        groups = by_video(sorted(folder.iterdir()))
+    return {video: groups[video] for video in _among(ids, list(groups))}
+
+
 def _named_alike(ids: list[str], folder: Path) -> Recordings | None:
     """Files with one prefix and one ending, as in `imu_<id>.csv`."""
-    naming = discover_naming(folder, ids)
+    try:
+        naming = discover_naming(folder, ids)
+    except TadkitError:
+        for video, group in _by_annotated_video(ids, folder).items():
+            if group[0].stem.startswith(f"{video}DLC"):
+                raise TadkitError(
+                    f"{group[0]}: it is named like DeepLabCut's files, but has another header. "
+                    "Give the file as DeepLabCut wrote it, with its column of frame numbers."
+                ) from None
+        raise
     if len(naming.extensions) > 1:
         return None
     keys = {"file_ext": naming.extensions[0]}

@@ -8,6 +8,7 @@ import pytest
 from tadkit.config import load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.checks import check_config
+from tadkit.errors import TadkitError
 from tadkit.names import VIDEO_SUFFIXES
 from tadkit.project.recipe import Sizes, recipe
 
@@ -297,3 +298,16 @@ def test_every_kind_of_video_loses_its_extension_in_a_table(tmp_path):
     rows = [f"day/{n}{suffix.upper()},1,2,x\n" for n, suffix in enumerate([*VIDEO_SUFFIXES, ".gif"])]
     (tmp_path / "a.csv").write_text("".join(["video,start,end,label\n", *rows, "a.v2,1,2,x\nmp4,1,2,x\n"]))
     assert list(read_annotations("a.csv").videos) == [*map(str, range(len(rows))), "a.v2", "mp4"]
+
+
+def test_the_extractor_gets_the_device_and_the_precision(cli, init, monkeypatch, tmp_path):
+    def extract_videos(videos, folder, settings, **options):
+        raise TadkitError(f"extracting with {options}")
+
+    monkeypatch.setattr("tadkit.project.features.extract_videos", extract_videos)
+    make(count=3)
+    for n in range(3):
+        (tmp_path / f"clip{n}.mp4").write_bytes(b"video")
+    words = ("--annotations", "labels.csv", "--videos", ".", "--out", "mine", "--device", "cpu", "--float32")
+    assert "{'device': 'cpu', 'float32': True}" in cli("init", *words)[2]
+    assert "--device is for extracting" in init(*GRID, "--device", "cpu")[2]

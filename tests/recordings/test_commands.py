@@ -204,3 +204,21 @@ def test_a_sensor_table_is_resampled_to_a_stated_rate(init):
     assert init("--fps", 25)[0] == 0
     cfg = tadkit.load_config("mine")
     assert cfg.dataset.default_fps == 25 and len(read_channels("files/m1.csv", cfg)) in (125, 126)
+
+
+def test_an_index_of_dates_is_a_clock(init):
+    write_sensors()
+    for file in Path("files").iterdir():
+        table = pd.read_csv(file)[["ax", "ay"]]
+        table.set_index(pd.date_range("2024-05-31", periods=len(table), freq="20ms")).to_csv(file)
+    assert init()[0] == 0
+    channels = read_channels("files/m1.csv", tadkit.load_config("mine"))
+    np.testing.assert_allclose(channels, pd.read_csv("files/m1.csv", index_col=0), atol=1e-3)
+
+
+def test_tables_that_are_not_recognised_get_the_cause(init):
+    write_sensors("Zeit")
+    assert "name it with --time-column" in init()[2]
+    for file in list(Path("files").iterdir()):
+        file.rename(file.with_stem(file.stem + SCORER))
+    assert "named like DeepLabCut's files, but has another header" in init("--fps", 30)[2]

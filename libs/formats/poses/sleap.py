@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import TadkitError
+from ...names import tidy
 from ..hdf5 import as_text, member, read_member
 from ..named_tables import Header, find_header, read_body
 from .instances import Detected, Instances, is_given_name
@@ -47,7 +48,7 @@ def read_csv(header: Header) -> Detected:
     for keypoint, name in enumerate(keypoints):
         if (column := places.get(f"{name.lower()}.score")) is not None:
             confidence[:, keypoint] = body.numbers([column])[:, 0]
-    cells = body.texts[places["track"]]
+    cells = list(map(tidy, body.texts[places["track"]]))
     counts = Counter(cells)
     for name, count in counts.items():
         if count == 1 and len(cells) > len(counts) and is_given_name(name):  # a slip, or a row of totals
