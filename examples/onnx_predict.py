@@ -131,7 +131,8 @@ def with_long_events(picks, coverage, rules):
                 continue
             score = column[covered[0] : covered[-1] + 1].mean()
             whole = np.array([covered[0], covered[-1] + 1]) * rules["rows_per_step"] - 0.5
-            sure = [segment for segment, each, kind in picks if kind == label and each > rules["sure_score"]]
+            least_score = max(rules["sure_score"], rules["sure_share"] * score)
+            sure = [segment for segment, each, kind in picks if kind == label and each > least_score]
             sure = [segment for segment in sure if np.ptp(segment) <= limit * rules["rows_per_step"]]
             held, reached = 0, whole[0]
             for start, end in sorted(np.clip(segment, *whole).tolist() for segment in sure):

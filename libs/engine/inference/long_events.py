@@ -18,6 +18,7 @@ class Rules(NamedTuple):
     lowest: float = 0.3  # an event goes on while that average is above this
     least_mean: float = 0.6  # of the coverage inside an event, which is also its score
     sure_score: float = 0.3  # a stretch is left to the detector if its segments above this score...
+    sure_share: float = 0.4  # ...and above this share of its own score...
     explained: float = 0.75  # ...hold this share of its coverage, as those of repeats that touch do
 
 
@@ -89,7 +90,8 @@ class LongEvents:
             near = np.flatnonzero((videos == video) & (labels == label) & (bounds[:, 0] < end) & (bounds[:, 1] > start))
             inside = bounds[near].clip(start, end)
             lengths = np.diff(bounds[near])[:, 0]
-            sure = (scores[near] > RULES.sure_score) & (lengths <= self.limits[label])  # a longer one is a guess
+            least_score = max(RULES.sure_score, RULES.sure_share * score)
+            sure = (scores[near] > least_score) & (lengths <= self.limits[label])  # a longer one is a guess
             if _joint_length(inside[sure]) < RULES.explained * score * (end - start):
                 kept[near[np.diff(inside)[:, 0] > 0.5 * lengths]] = False
                 whole.append(([start, end], score, label, video, 0))
