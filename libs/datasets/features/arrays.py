@@ -43,7 +43,10 @@ class StoredArray:
         if any(size <= 0 for size in self.shape):
             raise TadkitError(f"{self.name}: the array is empty, of shape {self.shape}. Extract this video again.")
         if len(self.shape) != 2:
-            raise TadkitError(f"{self.name}: the array has the shape {self.shape}. Save it as (rows, channels).")
+            raise TadkitError(
+                f"{self.name}: the array has the shape {self.shape}. Save it as (rows, channels), "
+                "or poses as (rows, keypoints, coordinates)."
+            )
         if self.shape[0] > MAX_ROWS or self.shape[1] > MAX_WIDTH or self.shape[0] * self.shape[1] > MAX_VALUES:
             raise TadkitError(
                 f"{self.name}: the shape {self.shape} is over the limit of {MAX_ROWS} rows, {MAX_WIDTH} channels or "
