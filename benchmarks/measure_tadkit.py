@@ -13,6 +13,7 @@ from timing import seconds, serve
 from tadkit.config import Config, load_config
 from tadkit.datasets import VideoDataset, read_annotations
 from tadkit.engine.inference.predictor import Predictor
+from tadkit.engine.runtime import prepare_process
 from tadkit.engine.training.trainer import Trainer
 from tadkit.evaluation import evaluate
 from tadkit.modeling.detectors import build_detector
@@ -29,7 +30,9 @@ def steps_of(trainer: Trainer, count: int) -> None:
 
 
 def train(config: str, epochs: int, settings: dict[str, Any]) -> dict[str, float]:
-    trainer = Trainer(load_config(config, BMA | settings))
+    cfg = load_config(config, BMA | settings)
+    prepare_process(cfg)
+    trainer = Trainer(cfg)
     on_gpu, count = trainer.device.type == "cuda", epochs * trainer.steps_per_epoch
     steps_of(
         trainer, 300 if on_gpu else trainer.steps_per_epoch
@@ -44,6 +47,7 @@ def train(config: str, epochs: int, settings: dict[str, Any]) -> dict[str, float
 
 def infer(config: str, settings: dict[str, Any]) -> dict[str, float]:
     cfg = load_config(config, settings)
+    prepare_process(cfg)
     dataset = VideoDataset(cfg, cfg.val_split, training=False)
     predictor = Predictor(build_detector(cfg), cfg, dataset.classes)
     predictor.detect(dataset.videos[:1], dataset.ids[:1])
@@ -75,6 +79,7 @@ def _longest_step(cfg: Config) -> tuple[Any, int]:
         torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated() if on_gpu else 0
     with nullcontext() if on_gpu else tracker:
+        prepare_process(cfg)
         trainer = Trainer(cfg)
         full = next(n for n in itertools.count() if all(clip.length == 2304 for clip in trainer.batches.clips(n)))
         (batch,) = trainer.batches.between(full, full + 1)

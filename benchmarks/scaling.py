@@ -10,6 +10,7 @@ from timing import seconds
 from tadkit.config import load_config
 from tadkit.datasets.synthetic import write_synthetic
 from tadkit.engine.inference.predictor import Predictor
+from tadkit.engine.runtime import prepare_process
 from tadkit.engine.training.trainer import Trainer
 from tadkit.modeling.detectors import build_detector
 
@@ -31,6 +32,7 @@ def rates(recipe: str, folder: Path, case: dict) -> tuple[float, float]:
     data |= {"num_classes": case["classes"], "input_dim": case["width"]}
     splits = {"train_split": "training", "val_split": "validation"}
     cfg = load_config(f"{recipe}_bma", {"dataset": data, **splits, **case["settings"]})
+    prepare_process(cfg)
     trainer = Trainer(cfg)
     count = 50 if trainer.device.type == "cuda" else 2
 
