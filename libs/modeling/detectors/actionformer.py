@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...config import Config
-from ...ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
+from ...ops.packing import Batch, Level, Packing, Points, round_up
 from ..heads import ClassHead, OffsetHead
 from ..losses import diou_loss
 from ..necks import IdentityNeck, PyramidNeck
@@ -34,11 +34,8 @@ class ActionFormer(NormalisedDetector[Outputs]):
         self.reg_head = OffsetHead(model, train.offset_prior)
 
     def forward(self, batch: Batch) -> Outputs:
-        levels = pyramid(batch, self.packing)
-        seen = levels[self.first_level :]
-        features = self.neck(self.backbone(batch, levels)[self.first_level :], seen)
+        features, points, levels = self.encode(batch)
         x = torch.cat(features)
-        points = join(seen)
         return Outputs(self.cls_head(x, points), self.reg_head(x, points), points, levels, features)
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:

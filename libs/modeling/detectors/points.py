@@ -5,11 +5,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...config import Config
 from ...ops.distributed import sum_over_processes
-from ...ops.packing import Batch, Level, Points
+from ...ops.packing import Batch, Level, Points, join, pyramid
 from ..losses import focal_loss, smoothed, weighted_regression
 from ..targets import Targets, assign, matches
 from .base import Detector, Evidence, trajectory
@@ -62,11 +62,20 @@ class PointDetector(Detector[Outputs]):
 class NormalisedDetector(PointDetector[Outputs]):
     """With ActionFormer's loss, which is divided by a running mean of the number of positive points in a batch."""
 
+    backbone: nn.Module
+    neck: nn.Module
     normalizer: Tensor
 
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         self.register_buffer("normalizer", torch.tensor(float(self.settings.init_loss_norm)), persistent=False)
+
+    def encode(self, batch: Batch) -> tuple[list[Tensor], Points, list[Level]]:
+        """The neck's features and their points, from `model.fpn_start_level` on, and all levels."""
+        levels = pyramid(batch, self.packing)
+        seen = levels[self.first_level :]
+        features = self.neck(self.backbone(batch, levels)[self.first_level :], seen)
+        return features, join(seen), levels
 
     def terms(
         self, outputs: Outputs, targets: Targets, reg_errors: Tensor, cls_weights: Tensor | None = None

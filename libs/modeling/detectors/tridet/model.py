@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ....config import Config
 from ....config.model import ModelConfig
-from ....ops.packing import Batch, Level, Packing, Points, join, pyramid, round_up
+from ....ops.packing import Batch, Level, Packing, Points, round_up
 from ...heads import ClassHead, LevelScales, Tower
 from ...layers import MaskedConv, upsample
 from ...losses import diou_loss, overlap
@@ -62,11 +62,8 @@ class TriDet(NormalisedDetector[Outputs]):
         self.reg_head = BinHead(model)
 
     def forward(self, batch: Batch) -> Outputs:
-        levels = pyramid(batch, self.packing)
-        seen = levels[self.first_level :]
-        features = self.neck(self.backbone(batch, levels)[self.first_level :], seen)
+        features, points, levels = self.encode(batch)
         x = torch.cat(features)
-        points = join(seen)
         boundaries = torch.stack([head(x.detach(), points) for head in (self.start_head, self.end_head)])
         return Outputs(self.cls_head(x, points), boundaries, self.reg_head(x, points), points, levels, features)
 
