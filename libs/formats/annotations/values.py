@@ -13,8 +13,7 @@ from ...errors import TadkitError
 from ...names import fold
 
 AMBIGUOUS = "Ambiguous"  # THUMOS14's mark for stretches that the labellers could not judge; it is not a class
-LABELLED_SPAN = "labelled span"  # the label that says which part of a video was labelled
-_SPAN_LABEL = re.compile(r"labell?ed[ _-]?span", re.IGNORECASE)
+_SPAN_LABEL = re.compile(r"labell?ed[ _-]?span", re.IGNORECASE)  # says which part of a video was labelled
 _SUBSET_SUFFIX = re.compile(r"_(train|training|val|validation|test|testing)$", re.IGNORECASE)
 _TOOLS = {".eaf": "ELAN", ".boris": "BORIS", ".gz": "BORIS"}  # editing their files by hand could damage them
 
