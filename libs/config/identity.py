@@ -80,6 +80,7 @@ KEYS: dict[str, Affects] = {
     "train_cfg.keep_checkpoints": Affects.NOTHING,
     "train_cfg.val_every": Affects.NOTHING,
     "test_cfg": Affects.SCORES,
+    "test_cfg.plain_words": Affects.NOTHING,
     "test_cfg.ext_score_file": Affects.DATA | Affects.SCORES,
     "opt": _TRAINING,
     "opt.early_stop_epochs": Affects.WEIGHTS,

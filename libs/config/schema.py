@@ -98,6 +98,7 @@ class TestConfig(Section):
     multiclass_nms: bool = True
     ext_score_file: str | None = None
     voting_thresh: float = Field(default=0.75, le=1)
+    plain_words: bool = False  # whether `eval` also says in words how far the listed events can be trusted
 
 
 class OptConfig(Section):

@@ -22,6 +22,7 @@ from ..datasets.features.transforms import Scaling
 from ..errors import TadkitError, first_few
 from ..files import atomic_path, check_version
 from ..plugins import plugin_name
+from .calibration import Calibration
 
 FORMAT_VERSION = 2
 SUFFIX = ".pth.tar"
@@ -62,6 +63,7 @@ class Checkpoint:
     threshold: float | None = None  # the score with the best F1 on the validation videos
     scaling: Scaling | None = None
     lineage: Lineage = Lineage()
+    calibration: Calibration = field(default_factory=Calibration)
     unloaded_losses: tuple[str, ...] = ()  # of plug-ins; only training needs them, so `config` leaves them out
 
     @property
@@ -174,6 +176,7 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         threshold=extras.threshold,
         scaling=_scaling(path, extras.scaling, config),
         lineage=Lineage(extras.videos, extras.parent_videos, extras.digests),
+        calibration=extras.calibration,
         unloaded_losses=unloaded_losses,
     )
 
@@ -189,6 +192,7 @@ class _Extras(BaseModel):
     digests: dict[str, str] = {}
     plugins: dict[str, str] = {}  # the file or module of each one in use, for messages
     scaling: dict[str, list[FiniteFloat]] | None = None
+    calibration: Calibration = Calibration()
 
 
 def _config(path: Path, extras: _Extras) -> tuple[Config, tuple[str, ...]]:
@@ -237,6 +241,7 @@ def _content(checkpoint: Checkpoint) -> dict[str, Any]:
         "classes": list(checkpoint.classes),
         "features": cfg.dataset.model_dump(mode="json", include=feature_keys),
         "threshold": checkpoint.threshold,
+        "calibration": checkpoint.calibration.model_dump(mode="json"),
         "scaling": scaling and {"centre": scaling.centre.tolist(), "factor": scaling.factor.tolist()},
         "videos": list(lineage.videos),
         "parent_videos": list(lineage.parent_videos),

@@ -23,6 +23,7 @@ from ..formats.run_folder import RAW_DETECTIONS, SUBMISSION
 from ..modeling.detectors import build_detector
 from ..ops.distributed import rank
 from ..structures import Annotations, Detections, Segments
+from .calibration import Calibration
 from .checkpoints import Checkpoint, load_checkpoint
 from .checks import check_dataset
 from .inference.predictor import Predictor
@@ -71,12 +72,12 @@ class Validator:
         self.scores = self.videos.video_scores()
         self.predictor = Predictor(build_detector(cfg), cfg, classes)
 
-    def __call__(self, weights: Mapping[str, Tensor]) -> tuple[float, float | None]:
-        """The average mAP, and the threshold on the model's own scores that has the best F1."""
+    def __call__(self, weights: Mapping[str, Tensor], known: Calibration) -> tuple[float, float | None, Calibration]:
+        """The average mAP, the threshold on the model's own scores that has the best F1, and the new calibration."""
         self.predictor.detector.load_state_dict(weights)
         detections = self.videos.detect(self.predictor)
         metrics = evaluate(*self.videos.labelled(detections, self.scores), self.videos.cfg.tiou_thresholds)
-        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(detections, None))
+        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(detections, None)), known
 
 
 def warn_if_unscorable(cfg: Config) -> None:

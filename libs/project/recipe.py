@@ -82,6 +82,7 @@ def recipe(sizes: Sizes, *, rate: int | None = None, crop: int | None = None) ->
             # Five detections for each action, at the density of actions in the data.
             "max_seg_num": max(2000, 1000 * math.ceil(len(sizes.actions) * _CAP_STEPS / steps.sum() / 200)),
             "cap_steps": _CAP_STEPS,
+            "plain_words": True,
         },
     }
 

@@ -19,6 +19,7 @@ from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
 from ...ops.distributed import copy_from_first_process, rank, sum_over_processes, world_size
 from ...plugins import how_to_load
+from ..calibration import calibrate_on_training
 from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
@@ -110,6 +111,7 @@ class Trainer:
         parent = load_checkpoint(settings.init_from) if settings.init_from and checkpoint is None else None
         self.scaling = checkpoint.scaling if checkpoint else choose_scaling(self.dataset, parent)
         self.lineage = lineage_of(self.dataset, checkpoint or parent)
+        self.calibration = checkpoint.calibration if checkpoint else calibrate_on_training(self.dataset, self.scaling)
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None
         if self.validator is None:
             warn_if_unscorable(cfg)
@@ -241,7 +243,8 @@ class Trainer:
             return
         optimizer = self.stepper.optimizer
         copy_from_first_process(self.stepper.objective.buffers())  # each has its own batch norms' statistics
-        score, self.threshold = self.validator(detector_weights(optimizer.model_state(optimizer.ema)))
+        weights = detector_weights(optimizer.model_state(optimizer.ema))
+        score, self.threshold, self.calibration = self.validator(weights, self.calibration)
         for listener in self.listeners:
             listener.on_validation(ValidationReport(self.step, self.step // self.steps_per_epoch, score))
 
@@ -264,6 +267,7 @@ class Trainer:
             threshold=self.threshold,
             scaling=self.scaling,
             lineage=self.lineage,
+            calibration=self.calibration,
         )
         for listener in self.listeners:
             listener.on_checkpoint(checkpoint.path)
