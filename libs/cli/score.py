@@ -32,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="thresholds, or FIRST:STEP:LAST (default 0.3:0.1:0.7, as on THUMOS14; ActivityNet uses 0.5:0.05:0.95)",
     )
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="rate the detections above P as events (default: all of a list of events; the best cut of a ranked list)",
+    )
     parser.add_argument("--clean", action="store_true", help="drop repeated and empty instances first, as `eval` does")
     parser.add_argument("--feat-stride", type=_positive, metavar="FRAMES", help="also give boundary errors in steps")
     parser.add_argument("--fps", type=_positive, help="with --feat-stride: replaces the annotations' frame rates")
@@ -54,6 +60,7 @@ def run(args: argparse.Namespace) -> None:
             feat_stride=args.feat_stride,
             fps=args.fps,
             out=args.out,
+            threshold=args.threshold,
             first_coder=args.first_coder,
             **reading_options(args),
         )

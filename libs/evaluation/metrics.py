@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..structures import Annotations, Detections
+from .events import EventScores
 from .matching import Matching, match
 from .overlaps import groups, ranks
 
@@ -22,6 +23,7 @@ class Metrics:
     instances: np.ndarray  # (K,) counts
     class_ap: np.ndarray  # (thresholds, K)
     class_recall: dict[int, np.ndarray]  # k -> (thresholds, K) Recall@kx
+    events: EventScores | None = None  # of the events that `predict` lists; only `evaluate_run` gives them
 
     @classmethod
     def of(cls, matching: Matching) -> Self:

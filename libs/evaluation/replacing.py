@@ -72,7 +72,7 @@ def _untouched_results(folder: Path) -> dict[str, str]:
             for instance in video["annotations"]:
                 del instance["label_id"]
     return {
-        METRICS: json_text(stored.model_dump(mode="json")),
+        METRICS: json_text(stored.content()),
         DETECTIONS: detections_text(detections, ".json"),
         ANNOTATIONS: json_text(annotations, indent=None),
         **table_files(stored),
@@ -90,7 +90,8 @@ def _in_first_releases_order(detections: Detections, truth: Annotations) -> tupl
 
 def _checkable(results: Results) -> dict[str, Any]:
     """All that the detections and the annotations decide."""
-    return results.model_dump(exclude={"protocol": {"cleaned", *_STATED}, "boundary_errors": {"steps"}})
+    stated: Any = {"protocol": {"cleaned", *_STATED}, "boundary_errors": {"steps"}, "events": True}
+    return results.model_dump(exclude=stated)
 
 
 def _agree(first: Any, second: Any) -> bool:

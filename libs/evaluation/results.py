@@ -14,6 +14,7 @@ from ..formats.run_folder import ANNOTATIONS, DETECTIONS, METRICS
 from ..ownership import write_outputs
 from ..structures import Annotations, Detections
 from .diagnosis import boundary_errors, by_density, by_length, false_positives, outcomes, profile
+from .events import EventScores
 from .label_ids import has_label_ids, named_by_id
 from .matching import Matching, match, respelt
 from .metrics import Metrics
@@ -35,6 +36,7 @@ def write_results(
     clean: bool = True,
     with_detections: bool = True,
     with_tables: bool = False,
+    events: EventScores | None = None,
 ) -> Metrics:
     """Scores and analyses `detections`, and stores everything in `folder`.
 
@@ -43,15 +45,15 @@ def write_results(
     """
     matching = match(detections, truth, tiou, clean=clean)
     metrics = Metrics.of(matching)
-    results = _analyse(matching, metrics, truth, {"cleaned": clean, **protocol}, step_seconds)
+    results = _analyse(matching, metrics, truth, {"cleaned": clean, **protocol}, step_seconds, events)
     texts = table_files(results) if with_tables else {}
     if with_detections:
         texts[DETECTIONS] = detections_text(detections, ".json")
     # With the instances that were scored, the folder explains itself wherever it goes.
     texts[ANNOTATIONS] = json_text(annotations_content(_cleaned(truth) if clean else truth), indent=None)
-    texts[METRICS] = json_text(results.model_dump(mode="json"))  # last, since it marks the folder as scored
+    texts[METRICS] = json_text(results.content())  # last, since it marks the folder as scored
     write_outputs({folder / name: text for name, text in texts.items()})
-    return metrics
+    return replace(metrics, events=events)
 
 
 def analyse(
@@ -62,10 +64,12 @@ def analyse(
     step_seconds: Mapping[str, float] | None = None,
     clean: bool = True,
     protocol: Mapping[str, Any] | None = None,
+    events: EventScores | None = None,
 ) -> Results:
     """What `write_results` would put in metrics.json."""
     matching = match(detections, truth, tiou, clean=clean)
-    return _analyse(matching, Metrics.of(matching), truth, {"cleaned": clean, **(protocol or {})}, step_seconds)
+    protocol = {"cleaned": clean, **(protocol or {})}
+    return _analyse(matching, Metrics.of(matching), truth, protocol, step_seconds, events)
 
 
 def read_results(folder: Path) -> Results:
@@ -90,6 +94,7 @@ def _analyse(
     truth: Annotations,
     protocol: Mapping[str, Any],
     step_seconds: Mapping[str, float] | None,
+    events: EventScores | None,
 ) -> Results:
     outcome = outcomes(matching)
     counts = {"videos": len(truth.videos), "instances": len(matching.truth), "classes": len(metrics.classes)}
@@ -117,6 +122,7 @@ def _analyse(
             )
             for n, name in enumerate(metrics.classes)
         },
+        events=events,
     )
 
 

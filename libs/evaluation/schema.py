@@ -4,6 +4,8 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from .events.schema import EventScores
+
 FORMAT_VERSION = 1
 
 Kind = Literal["duplicate", "wrong_label", "localisation", "confusion", "background"]
@@ -68,6 +70,11 @@ class Results(_Record):
     false_positives: dict[Kind, FalsePositives] = Field(min_length=len(KINDS))
     profile: dict[str, list[float]]  # "correct" or a kind -> its share of the best 1 G, the next G, ... detections
     per_class: dict[str, ClassScores]
+    events: EventScores | None = None  # of the short list that a user receives; absent from release 0.1.0's files
+
+    def content(self) -> dict[str, Any]:
+        """As it is stored."""
+        return self.model_dump(mode="json", exclude=None if self.events else {"events"})
 
     @model_validator(mode="after")
     def _check(self) -> Self:

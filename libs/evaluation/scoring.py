@@ -16,6 +16,8 @@ from ..formats.findings import Findings, refuse
 from ..formats.run_folder import DETECTIONS
 from ..structures import Annotations, Detections
 from .coders import read_coders
+from .events import EventRules, EventScores, choose_thresholds, list_events, overlapping_classes, rate_events
+from .events.listing import has_repeats
 from .label_ids import has_label_ids, named_by_id
 from .matching import match, respelt
 from .replacing import check_no_evaluation, check_results_replaceable
@@ -39,16 +41,20 @@ def score_files(
     fps: float | None = None,
     out: str | Path | None = None,
     first_coder: str | None = None,
+    threshold: float | None = None,
     **reading: Any,
 ) -> Results:
     """The scores and analyses, which are also written to the folder `out`, with their tables, if it is given.
 
     `clean` drops repeated and empty instances first. `feat_stride`, in frames, adds boundary errors in feature steps;
     `fps` then replaces the annotations' rates. Whatever may make the score differ from the expected one is logged.
+    `threshold` is the score above which a detection is rated as a listed event.
 
     `reading` are the options of `read_annotations`. If `detections` is an annotation file too, two coders are compared:
     `first_coder` chooses in that file, and `coder` in the other.
     """
+    if threshold is not None and not math.isfinite(threshold):
+        raise TadkitError(f"The threshold is {threshold}. Give a score.")
     in_place = out is not None and _check_output(Path(out), Path(detections), Path(annotations))
     options = ReadOptions(**reading)
     compares = first_coder is not None or not holds_detections(Path(detections))
@@ -71,8 +77,9 @@ def score_files(
             f"{detections} has no scores, so it is compared as a coder's labels. Go by the agreement: mAP needs a "
             "ranking, and here depends on the order of the segments."
         )
+    events = rate_events(detected, truth, clean=clean) if compares else _rate(detected, truth, threshold, clean)
     if out is None:
-        results = analyse(detected, truth, tiou, step_seconds=steps, clean=clean, protocol=protocol)
+        results = analyse(detected, truth, tiou, step_seconds=steps, clean=clean, protocol=protocol, events=events)
     else:
         protocol["subset"] = subset
         if by_id:
@@ -87,10 +94,23 @@ def score_files(
             clean=clean,
             with_detections=not in_place,
             with_tables=True,
+            events=events,
         )
         results = read_results(Path(out))
     _warn(detected, truth, clean)
     return results
+
+
+def _rate(detections: Detections, truth: Annotations, threshold: float | None, clean: bool) -> EventScores:
+    """A list of events is rated as it is. A ranked list, known by its repeats, is first cut as `predict` would."""
+    rules: EventRules | None = None
+    if threshold is not None:
+        rules = EventRules(threshold=threshold, may_overlap=overlapping_classes(truth))
+    elif has_repeats(detections):
+        rules = choose_thresholds(detections, truth, overlapping_classes(truth))
+    listed = list_events(detections, rules) if rules else detections
+    tuned = rules is not None and threshold is None
+    return rate_events(listed, truth, rules=rules, tuned_on_scored_videos=tuned, clean=clean)
 
 
 def _check_output(folder: Path, detections: Path, annotations: Path) -> bool:

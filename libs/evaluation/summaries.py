@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from ..formats.text_tables import TextTable
+from .events import event_table
 from .schema import AGREED, Group, Results
 
-_TABLES = ("classes", "boundaries", "lengths", "densities", "false_positives", "scores")
+_TABLES = ("classes", "boundaries", "lengths", "densities", "false_positives", "events", "scores")
 TABLE_FILES = ("metrics.md", "metrics.tex", *(f"metrics_{name}.csv" for name in _TABLES))
 KIND_NAMES = {
     "correct": "Correct",
@@ -53,6 +54,7 @@ def summary_tables(results: Results) -> dict[str, TextTable]:
             ["Kind", "Mean count", *thresholds],
             [[KIND_NAMES[k], f"{fmean(fp.count):.0f}", *percent(fp.gain)] for k, fp in results.false_positives.items()],
         ),
+        **({"events": event_table(results.events)} if results.events else {}),
         "scores": TextTable(
             "Scores (%) at each tIoU",
             ["Measure", *thresholds],
