@@ -6,24 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from .latex import latex_table
+
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
-_LATEX = str.maketrans(
-    {
-        **{char: "\\" + char for char in "&%$#_{}"},
-        **{char: "{" + char + "}" for char in "[*"},  # after a line break they would be its options
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "±": r"$\pm$",
-        "Δ": r"$\Delta$",
-        "≤": r"$\leq$",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -53,18 +39,9 @@ class TextTable:
         return csv_text([cell if _NUMBER.fullmatch(cell) else guard(cell) for cell in row] for row in self._all())
 
     def latex(self) -> str:
-        """A `table` environment that needs the booktabs package."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._all())
-        columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
+        """`table` environments that need the booktabs package."""
         caption = ". ".join(filter(None, [self.title, self.note]))
-        opening = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_latex(caption)}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-        ]
-        closing = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
-        return "\n".join([*opening, r"\toprule", header, r"\midrule", *rows, *closing]) + "\n"
+        return latex_table(caption, self.header, self.rows, self.text_columns)
 
     def _all(self) -> list[Sequence[str]]:
         return [self.header, *self.rows]
@@ -101,7 +78,3 @@ def _one_line(text: str) -> str:
 def _markdown(text: str) -> str:
     # An underscore inside a word, as in a config key, is no emphasis and reads better bare.
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
-
-
-def _latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
