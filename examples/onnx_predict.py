@@ -16,7 +16,7 @@ class Detector:
     def __init__(self, path):
         self.session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         self.meta = json.loads(self.session.get_modelmeta().custom_metadata_map["tadkit"])
-        if self.meta["format_version"] > 1:
+        if self.meta["format_version"] > 2:
             raise ValueError(f"{path}: its format is newer than this script reads. Get the newer script.")
 
     def predict(self, features, *, fps=None, duration=None, threshold=None):
@@ -28,10 +28,13 @@ class Detector:
                 "Make them with tadkit.datasets.read_channels."
             )
         rules = self.meta["events"]
-        threshold = rules["threshold"] if threshold is None else threshold
+        thresholds = [
+            rules.get("class_thresholds", {}).get(name, rules["threshold"]) if threshold is None else threshold
+            for name in self.meta["classes"]
+        ]
         features, origin, step, duration = on_grid(features, self.meta["grid"], fps, duration)
         long = self.meta.get("long_events")
-        lowest = min(threshold, long["sure_score"]) if long else threshold
+        lowest = min(*thresholds, long["sure_score"]) if long else min(thresholds)
         bounds, scores, labels, coverage = self.candidates(features, min(lowest, rules["lowest_candidate"]))
         picks = list(suppress(bounds, scores, labels, rules, lowest))
         if long:
@@ -39,14 +42,11 @@ class Detector:
         events = []
         for segment, score, label in picks:
             start, end = np.clip(origin + segment * step, 0, duration).tolist()
-            event = {"label": self.meta["classes"][label], "start": start, "end": end, "score": float(score)}
-            long_enough = end - start >= rules["shortest_event"] * step
-            if (
-                score > threshold
-                and long_enough
-                and not any(repeats(event, better, rules["max_overlap"]) for better in events)
-            ):
-                events.append(event)
+            if score > thresholds[label] and end - start >= rules["shortest_event"] * step:
+                name = self.meta["classes"][label]
+                first, last = longest_free(start, end, [each for each in events if rivals(name, each["label"], rules)])
+                if last - first > rules.get("least_kept", 0.5) * (end - start):
+                    events.append({"label": name, "start": first, "end": last, "score": float(score)})
         return sorted(events, key=lambda event: event["start"])
 
     def candidates(self, features, lowest):
@@ -147,9 +147,19 @@ def mostly_inside(segment, whole):
     return np.ptp(np.clip(segment, *whole)) > 0.5 * np.ptp(segment)
 
 
-def repeats(a, b, max_overlap):
-    overlap = min(a["end"], b["end"]) - max(a["start"], b["start"])
-    return a["label"] == b["label"] and overlap > max_overlap * min(a["end"] - a["start"], b["end"] - b["start"])
+def rivals(a, b, rules):
+    """Whether events of these two classes cannot share a moment."""
+    pairs = rules.get("may_overlap")
+    return a == b or (pairs is not None and not any({a, b} == set(pair) for pair in pairs))
+
+
+def longest_free(start, end, events):
+    """The longest stretch between `start` and `end` that none of the events holds."""
+    gaps, reached = [], start
+    for event in sorted(events, key=lambda event: event["start"]):
+        gaps.append((reached, min(event["start"], end)))
+        reached = max(reached, event["end"])
+    return max([*gaps, (reached, end)], key=lambda gap: gap[1] - gap[0])
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .engine.scoring import evaluate_run
     from .engine.training.listeners import Listener
     from .engine.training.trainer import train
+    from .formats.event_summary import SummaryRow
     from .modeling.backbones import BlockBackbone
     from .modeling.bma import BoundaryMeasureAlignment
     from .modeling.detectors import Candidates, Detector
@@ -32,6 +33,7 @@ __all__ = [
     "Model",
     "Predictions",
     "Section",
+    "SummaryRow",
     "TadkitError",
     "evaluate_run",
     "load",
@@ -57,6 +59,7 @@ _HOMES = {
     "Model": ".engine.inference.model",
     "Predictions": ".engine.inference.model",
     "Section": ".config.section",
+    "SummaryRow": ".formats.event_summary",
     "evaluate_run": ".engine.scoring",
     "load": ".engine.inference.model",
     "load_config": ".config",

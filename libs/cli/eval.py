@@ -5,8 +5,13 @@ On videos without labels, such as a benchmark's test subset, it writes a challen
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ._options import add_config, positive_int, read_config
+
+if TYPE_CHECKING:
+    from ..config import Config
+    from ..evaluation import Metrics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,4 +32,13 @@ def run(args: argparse.Namespace) -> None:
 
     epoch = args.epoch if args.epoch > 0 else None
     if metrics := evaluate_run(cfg, args.ckpt, epoch=epoch, out=args.out, save_only=args.saveonly):
-        print(metrics.summary(Path(cfg.dataset.json_file).stem))
+        print_scores(metrics, cfg)
+
+
+def print_scores(metrics: "Metrics", cfg: "Config") -> None:
+    from ..evaluation.events import rating_text
+
+    print(metrics.summary(Path(cfg.dataset.json_file).stem))
+    if cfg.test_cfg.plain_words and metrics.events:
+        print("The mAP rates a ranking of all candidates. What follows rates the events that `tadkit predict` lists.\n")
+        print(rating_text(metrics.events))

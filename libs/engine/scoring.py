@@ -1,7 +1,7 @@
 """Scoring a model on `val_split`: for the `eval` command, and during training."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..config import Config
+from ..config import Config, with_overrides
 from ..datasets import VideoDataset
 from ..datasets.classes import used_classes
 from ..datasets.pieces import trained_on
 from ..errors import TadkitError, first_few
 from ..evaluation import Metrics, ScoreFile, evaluate, fuse, read_score_file, write_results
-from ..evaluation.metrics import best_f1_threshold
+from ..evaluation.events import EventRules, rate_events
 from ..evaluation.replacing import check_results_replaceable
 from ..evaluation.results import RESULT_FILES
 from ..formats.detections import write_detections, write_raw_detections
@@ -26,7 +26,10 @@ from ..structures import Annotations, Detections, Segments
 from .calibration import Calibration
 from .checkpoints import Checkpoint, load_checkpoint
 from .checks import check_dataset
+from .inference.events import events_among, joined
+from .inference.folds import unseen_parts
 from .inference.predictor import Predictor
+from .inference.video_scores import fused_events
 from .processes import on_all_devices, on_first_process
 
 _log = logging.getLogger(__name__)
@@ -49,6 +52,17 @@ class ValidationSet:
 
     def detect(self, predictor: Predictor, *, progress: bool = False) -> Detections:
         return predictor.detect(self.dataset.videos, self.dataset.ids, progress=progress)
+
+    def detect_and_list(
+        self, predictor: Predictor, rules: EventRules, folds: Sequence[Sequence[str]]
+    ) -> tuple[Detections, Detections]:
+        """The detections, and the events that `predict` lists. Each video goes to a model that has not seen it."""
+        detections, events = [], []
+        for own_predictor, indices in unseen_parts(predictor, folds, self.dataset.ids):
+            videos, ids = [self.dataset.videos[n] for n in indices], [self.dataset.ids[n] for n in indices]
+            detections.append(own_predictor.detect(videos, ids, progress=True))
+            events.append(events_among(detections[-1], own_predictor, videos, rules))
+        return joined(detections, self.dataset.ids), joined(events, self.dataset.ids)
 
     def labelled(self, detections: Detections, scores: ScoreFile | None) -> tuple[Detections, Annotations]:
         """Detections and ground truth to compare. Without video-level scores, an agnostic model has one class."""
@@ -77,7 +91,7 @@ class Validator:
         self.predictor.detector.load_state_dict(weights)
         detections = self.videos.detect(self.predictor)
         metrics = evaluate(*self.videos.labelled(detections, self.scores), self.videos.cfg.tiou_thresholds)
-        return metrics.average_mAP, best_f1_threshold(*self.videos.labelled(detections, None)), known
+        return metrics.average_mAP, *known.tuned(*self.videos.labelled(detections, None))
 
 
 def warn_if_unscorable(cfg: Config) -> None:
@@ -103,7 +117,9 @@ def evaluate_run(
 
 def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_only: bool) -> Metrics | None:
     checkpoint = load_checkpoint(run, epoch)
-    folder = out or checkpoint.path.parent
+    folder, known = out or checkpoint.path.parent, checkpoint.calibration
+    if known.folds and checkpoint.config:  # the config describes the model of one fold
+        cfg = with_overrides(cfg, {"model.members": checkpoint.config.model.members}, checkpoint.path)
     videos = ValidationSet(cfg)
     dataset = videos.dataset
     has_labels = bool(used_classes(dataset.annotations))
@@ -118,7 +134,8 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
     predictor = Predictor.load(checkpoint, cfg, dataset.classes)
     seen = _compare(checkpoint, dataset)
     _log.info("%s %s on %d videos", "Scoring" if has_labels else "Running", checkpoint.path, len(dataset))
-    detections = videos.detect(predictor, progress=True)
+    rules = known.rules(checkpoint.threshold)
+    detections, events = videos.detect_and_list(predictor, rules, known.folds)
     if rank() > 0:
         return None
     if save_only:
@@ -139,9 +156,24 @@ def _evaluate(cfg: Config, run: Path, epoch: int | None, out: Path | None, save_
         "precision": str(predictor.dtype).removeprefix("torch."),
     }
     steps = {key: grid.step_seconds for key, grid in zip(dataset.ids, dataset.grids, strict=True)}
-    return write_results(
-        folder, *videos.labelled(detections, scores), cfg.tiou_thresholds, protocol=protocol, step_seconds=steps
+    detections, truth = videos.labelled(detections, scores)
+    rating = rate_events(
+        events if scores is None else fused_events(events, scores.scores, detections.classes, rules),
+        truth,
+        rules=rules,
+        tuned_on_scored_videos=_is_tuned_on(checkpoint, dataset),
+        folds=len(known.folds) if any(set(fold) & set(dataset.ids) for fold in known.folds) else None,
+        durations=dataset.durations,
     )
+    return write_results(
+        folder, detections, truth, cfg.tiou_thresholds, protocol=protocol, step_seconds=steps, events=rating
+    )
+
+
+def _is_tuned_on(checkpoint: Checkpoint, dataset: VideoDataset) -> bool:
+    """A checkpoint that does not name the videos of its threshold took it from the usual validation videos."""
+    videos = checkpoint.calibration.tuned_on
+    return bool(checkpoint.threshold) and (videos is None or not set(videos).isdisjoint(dataset.ids))
 
 
 def _write_submission(path: Path, videos: ValidationSet, detections: Detections, scores: ScoreFile | None) -> None:
@@ -167,7 +199,8 @@ def _compare(checkpoint: Checkpoint, dataset: VideoDataset) -> int:
                 f"{checkpoint.path}: it does not know the annotated classes {first_few(unknown)}; its own are "
                 f"{first_few(checkpoint.classes)}. Use the names that it was trained with."
             )
-    if seen := sorted(set(trained_on(checkpoint.videos, dataset.annotations)) & set(dataset.ids)):
+    learned = checkpoint.lineage.parent_videos if checkpoint.calibration.folds else checkpoint.videos
+    if seen := sorted(set(trained_on(learned, dataset.annotations)) & set(dataset.ids)):
         _log.warning(
             "The score is too high: the model was trained on %d of these videos (%s).", len(seen), first_few(seen)
         )

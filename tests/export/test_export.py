@@ -4,6 +4,7 @@ import json
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from tiny import DETECTORS, WIDTH, tiny_config
 import tadkit
 from tadkit.cli import main
 from tadkit.datasets.features.transforms import Scaling
+from tadkit.engine.calibration import Calibration
+from tadkit.engine.checkpoints import load_checkpoint, save_checkpoint
 from tadkit.engine.inference import export
 from tadkit.engine.inference.trained import open_trained
 from tadkit.ownership import write_output
@@ -120,6 +123,18 @@ def test_the_example_follows_every_time_grid_and_kind_of_nms(exported, tmp_path,
     features = random_features(150, WIDTH)
     about = about | {"threshold": high_score(model, features, **about)}
     assert_same_events(as_events(theirs.predict(features, **about)), model.predict(features, **about), seconds=1e-3)
+
+
+@pytest.mark.parametrize("may_overlap", [None, [], [("kind 2", "kind 0")]])
+def test_the_example_follows_the_thresholds_of_classes_and_their_overlaps(exported, tmp_path, may_overlap):
+    stored, features = load_checkpoint(exported(DETECTORS[0])), random_features(150, WIDTH)
+    known = Calibration(may_overlap=may_overlap, class_thresholds={"kind 0": 0.1, "kind 1": 0.45})
+    save_checkpoint(replace(stored, path=(path := tmp_path / "other.pth.tar"), calibration=known))
+    theirs = Detector(exported(DETECTORS[0]) / "model.onnx")
+    theirs.meta = json.loads(json.dumps(export.describe(open_trained(path, None, {}))))
+    expected = tadkit.load(path).predict(features)
+    assert_same_events(as_events(theirs.predict(features)), expected, seconds=1e-3)
+    assert expected != tadkit.load(stored.path).predict(features)
 
 
 @pytest.mark.parametrize("thinning", ["stack", "mean"])

@@ -8,17 +8,13 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from predict.builders import assert_same_events
 
 import tadkit
 from tadkit.config.schema import TestConfig as Protocol
 from tadkit.engine.checkpoints import load_checkpoint
-from tadkit.engine.inference.events import without_repeats
 from tadkit.engine.inference.suppression import ScoredSegments, nms, tiled_nms
 from tadkit.evaluation import read_detections
-from tadkit.structures import Detections
 
 
 def overlap(a, b):
@@ -68,7 +64,7 @@ def test_a_low_threshold_gives_no_repeats_and_nothing_of_zero_length(learned):
     assert len(events) > 2 * len(learned.videos[0].segments)
     assert all(0 <= event.start < event.end - 0.01 and event.end <= len(features) / 10 for event in events)
     for a, b in combinations(events, 2):
-        assert a.label != b.label or overlap(a[1:], b[1:]) <= min(a.end - a.start, b.end - b.start) / 2
+        assert overlap(a[1:], b[1:]) <= 0  # as in the training labels
 
 
 def test_a_video_of_200000_steps_loses_no_event_and_repeats_none(learned):
@@ -108,18 +104,6 @@ def test_nms_in_tiles_equals_nms_on_the_whole_video(changes):
         Protocol(max_seg_num=3000, **changes),
     )
     torch.testing.assert_close(tiled_nms(found, settings, margin=48), nms(found, settings))
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 12), st.integers(0, 1)), max_size=40))
-def test_repeats_are_dropped_as_by_comparing_all_pairs(rows):
-    segments, kept = [(start, start + length, label) for start, length, label in rows], []
-    for a in segments:
-        if all(a[2] != b[2] or 2 * overlap(a, b) <= min(a[1] - a[0], b[1] - b[0]) for b in kept):
-            kept.append(a)
-    table = np.array(segments, np.int64).reshape(-1, 3)
-    found = Detections(("v",), ("a", "b"), 0 * table[:, 0], 1.0 * table[:, :2], -np.arange(len(rows)), table[:, 2])
-    found = without_repeats(found)
-    assert list(zip(*found.bounds.T, found.labels, strict=True)) == kept
 
 
 def test_actionformers_checkpoint_gives_actionformers_detections(shared, cli):

@@ -1,10 +1,9 @@
 """The events of videos. The caps of a benchmark's protocol suit minutes of video; these rules suit any length."""
 
-import bisect
 import logging
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,14 +12,15 @@ import numpy as np
 from ...config import Config
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
+from ...evaluation.events import EventRules, list_events
 from ...structures import Detections
 from .long_events import RULES
 from .predictor import Predictor
 
 _log = logging.getLogger(__name__)
 
-MIN_STEPS = 0.1  # the shortest event
-MAX_OVERLAP = 0.5  # of the shorter of two events of one class; beyond it, the weaker one is a repeat
+MIN_STEPS = 0.1  # the shortest detection that can be an event
+_LESS_SURE, _MORE_SURE = 0.75, 1.25  # times its threshold: a score between these is a close call
 
 
 class Event(NamedTuple):
@@ -32,24 +32,84 @@ class Event(NamedTuple):
     score: float
 
 
-def find_events(predictor: Predictor, videos: Sequence[VideoFeatures], threshold: float) -> list[list[Event]]:
-    """Each video's events above `threshold`, by start. With 0, the ranked list that mAP needs, repeats included."""
-    names = [video.name for video in videos]
-    detections = predictor.detect(videos, names, settings=_settings(predictor.cfg, threshold), shared=False)
+class Listing(NamedTuple):
+    """What is found in one video."""
+
+    events: list[Event]  # by start
+    close_calls: int  # events that a somewhat lower threshold would add, or a somewhat higher one remove
+
+
+def find_events(predictor: Predictor, videos: Sequence[VideoFeatures], rules: EventRules) -> list[Listing]:
+    """For each video. With a threshold of 0, the events are the ranked list that mAP needs, repeats included."""
+    detections = _candidates(predictor, videos, _LESS_SURE * rules.lowest)
     for video in videos:
         if video.filled_rows:
             _log.warning("%s: %d rows have gaps, which are filled by straight lines.", video.name, video.filled_rows)
-    shortest = MIN_STEPS * np.array([video.grid.step_seconds for video in videos])
-    long_enough = np.diff(detections.bounds)[:, 0] >= shortest[detections.videos]
-    detections = detections[(detections.scores > threshold) & long_enough]
-    if threshold:
-        detections = without_repeats(detections)
+    if not rules.lowest:
+        return [Listing(events, 0) for events in events_by_video(detections)]
+    generous = list_events(detections, rules.scaled(_LESS_SURE))
+    close = generous.scores <= _MORE_SURE * rules.thresholds(generous.classes)[generous.labels]
+    close_calls = np.bincount(generous.videos[close], minlength=len(videos)).tolist()
+    return list(map(Listing, events_by_video(list_events(detections, rules)), close_calls))
+
+
+def events_among(
+    scored: Detections, predictor: Predictor, videos: Sequence[VideoFeatures], rules: EventRules
+) -> Detections:
+    """What `find_events` lists, taken from the detections that `predictor.detect` gave under the config's protocol.
+
+    Only the videos in which that protocol may have lost an event are predicted again.
+    """
+    protocol, sure = predictor.cfg.test_cfg, scored[scored.scores > rules.lowest]
+    again = np.bincount(sure.videos, minlength=len(videos)) >= min(protocol.max_seg_num, protocol.pre_nms_topk)
+    if max(protocol.min_score, protocol.pre_nms_thresh) > rules.lowest:
+        again[:] = True
+    parts = [_long_enough(sure[~again[sure.videos]], videos)]
+    if indices := np.flatnonzero(again).tolist():
+        uncapped = _candidates(predictor, [videos[n] for n in indices], rules.lowest)
+        parts.append(replace(uncapped, video_ids=tuple(scored.video_ids[n] for n in indices)))
+    return list_events(joined(parts, scored.video_ids), rules)
+
+
+def joined(parts: Sequence[Detections], video_ids: Sequence[str]) -> Detections:
+    """The detections of all parts, which have the same classes, by video in the order of `video_ids`."""
+    number = {video: n for n, video in enumerate(video_ids)}
+    videos = np.concatenate([np.array([number[key] for key in part.video_ids], int)[part.videos] for part in parts])
+    columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("bounds", "scores", "labels"))
+    return Detections(tuple(video_ids), parts[0].classes, videos, *columns)[np.argsort(videos, kind="stable")]
+
+
+def events_by_video(detections: Detections) -> list[list[Event]]:
     # The last key comes first: by video, then by start, then by falling score.
     detections = detections[np.lexsort((-detections.scores, detections.bounds[:, 0], detections.videos))]
     labels = [detections.classes[label] for label in detections.labels.tolist()]
     events = list(map(Event, labels, *detections.bounds.T.tolist(), detections.scores.tolist()))
-    edges = np.searchsorted(detections.videos, range(len(videos) + 1))
+    edges = np.searchsorted(detections.videos, range(len(detections.video_ids) + 1))
     return [events[first:stop] for first, stop in pairwise(edges.tolist())]
+
+
+def as_detections(events: Mapping[str, Sequence[Event]], classes: tuple[str, ...]) -> Detections:
+    """`events` are by video."""
+    index, flat = {name: n for n, name in enumerate(classes)}, [event for own in events.values() for event in own]
+    return Detections(
+        tuple(events),
+        classes,
+        np.repeat(np.arange(len(events)), np.array([len(own) for own in events.values()], np.int64)),
+        np.reshape([(event.start, event.end) for event in flat], (-1, 2)),
+        np.array([event.score for event in flat]),
+        np.array([index[event.label] for event in flat], np.int64),
+    )
+
+
+def _candidates(predictor: Predictor, videos: Sequence[VideoFeatures], threshold: float) -> Detections:
+    names = [video.name for video in videos]
+    detections = predictor.detect(videos, names, settings=_settings(predictor.cfg, threshold), shared=False)
+    return _long_enough(detections[detections.scores > threshold], videos)
+
+
+def _long_enough(detections: Detections, videos: Sequence[VideoFeatures]) -> Detections:
+    shortest = MIN_STEPS * np.array([video.grid.step_seconds for video in videos])
+    return detections[np.diff(detections.bounds)[:, 0] >= shortest[detections.videos]]
 
 
 def lowest_candidate(settings: TestConfig, threshold: float) -> float:
@@ -73,22 +133,3 @@ def _settings(cfg: Config, threshold: float) -> TestConfig:
         "cap_steps": no_cap,
     }
     return protocol.model_copy(update=changes)
-
-
-def without_repeats(detections: Detections) -> Detections:
-    """Each video's must come best first. Soft NMS only lowers a repeat's score, often not below the threshold."""
-    # No kept event lies inside another, so the starts and the ends of a video's class are sorted alike.
-    taken: dict[tuple[int, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    kept = []
-    rows = zip(detections.videos.tolist(), detections.labels.tolist(), detections.bounds.tolist(), strict=True)
-    for row, (video, label, (start, end)) in enumerate(rows):
-        starts, ends = taken[video, label]
-        rivals = range(bisect.bisect_right(ends, start), bisect.bisect_left(starts, end))
-        if all(
-            min(end, ends[n]) - max(start, starts[n]) <= MAX_OVERLAP * min(end - start, ends[n] - starts[n])
-            for n in rivals
-        ):
-            bisect.insort(starts, start)
-            bisect.insort(ends, end)
-            kept.append(row)
-    return detections[np.array(kept, np.int64)]

@@ -18,17 +18,18 @@ from ...config.dataset import DatasetConfig
 from ...datasets.features.pose_channels import channel_names
 from ...datasets.features.transforms import InputStage, Scaling
 from ...errors import TadkitError
+from ...evaluation.events.listing import LEAST_KEPT
 from ...files import check_writable
 from ...ops.packing import Batch, round_up
 from ...ownership import output_path
-from .events import MAX_OVERLAP, MIN_STEPS, lowest_candidate
+from .events import MIN_STEPS, lowest_candidate
 from .long_events import RULES, length_limits
 from .predictor import Predictor
 from .trained import Trained
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "tadkit"
 _INPUTS, _OUTPUTS = ("features", "start", "length"), ("bounds", "scores", "positions")
 _MAX_ONNX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
@@ -158,7 +159,8 @@ def describe(trained: Trained) -> dict[str, Any]:
             "margin": 0 if packing.keep_context else packing.context * merge,
         },
         "events": {
-            "threshold": trained.threshold,
+            "threshold": trained.rules.threshold,
+            "class_thresholds": trained.rules.class_thresholds,
             "lowest_candidate": lowest_candidate(test, 1.0),
             "shortest_candidate": test.duration_thresh * merge,
             "nms": test.nms_method,
@@ -167,7 +169,8 @@ def describe(trained: Trained) -> dict[str, Any]:
             "iou_threshold": test.iou_threshold,
             "voting_threshold": 0.0 if test.multiclass_nms else test.voting_thresh,
             "shortest_event": MIN_STEPS * merge,
-            "max_overlap": MAX_OVERLAP,
+            "may_overlap": trained.rules.may_overlap,
+            "least_kept": LEAST_KEPT,
         },
         "long_events": _describe_long_events(trained.predictor, merge) if cfg.model.step_head else None,
     }

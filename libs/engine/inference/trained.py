@@ -1,4 +1,4 @@
-"""What a checkpoint needs to run on new videos: a config, class names and a threshold."""
+"""What a checkpoint needs to run on new videos: a config, class names and the rules for its events."""
 
 import logging
 import os
@@ -10,25 +10,30 @@ from ...config import Config, load_config, with_overrides
 from ...datasets import read_annotations
 from ...datasets.classes import AGNOSTIC, output_classes
 from ...errors import TadkitError
+from ...evaluation.events import EventRules
 from ..checkpoints import Checkpoint, load_checkpoint
+from ..familiarity import FamiliarSteps
 from .predictor import Predictor
 
 _log = logging.getLogger(__name__)
-DEFAULT_THRESHOLD = 0.3
 
 
 class Trained(NamedTuple):
     path: Path  # of the checkpoint
     predictor: Predictor
-    threshold: float
-    validated: bool  # whether `threshold` comes from validation videos
+    rules: EventRules
+    validated: bool  # whether the thresholds come from validation videos
+    familiar: FamiliarSteps | None
+    labelled_videos: frozenset[str]  # the ids of those that it was trained or tuned on
 
 
 def open_trained(run: str | Path, config: str | Path | None, overrides: Mapping[str, Any]) -> Trained:
     checkpoint = load_checkpoint(run)
     cfg = _stored_config(checkpoint, overrides) if config is None else load_config(config, overrides)
     predictor = Predictor.load(checkpoint, cfg, checkpoint.classes or _class_names(cfg))
-    return Trained(checkpoint.path, predictor, checkpoint.threshold or DEFAULT_THRESHOLD, bool(checkpoint.threshold))
+    known, threshold = checkpoint.calibration, checkpoint.threshold
+    labelled = frozenset((*checkpoint.videos, *(known.tuned_on or ())))
+    return Trained(checkpoint.path, predictor, known.rules(threshold), bool(threshold), known.familiar, labelled)
 
 
 def _stored_config(checkpoint: Checkpoint, overrides: Mapping[str, Any]) -> Config:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from ...datasets import read_annotations
 from ...datasets.classes import AGNOSTIC
 from ...errors import TadkitError
 from ...evaluation import ScoreFile, fuse, read_score_file
+from ...evaluation.events import EventRules, list_events
 from ...evaluation.fusion import TOP_DETECTIONS
 from ...structures import Detections
-from .events import Event, without_repeats
+from .events import Event, as_detections, events_by_video
 
 _log = logging.getLogger(__name__)
 
@@ -27,26 +29,20 @@ class VideoScores:
         self.path, self.cfg, self.scores = path, cfg, file.scores
         self.classes = self._class_names(file, own_classes)
 
-    def label(self, events: list[Event], video_id: str | None, rows: int, threshold: float) -> list[Event]:
-        """The fused events that score above `threshold`, by start. The video has `rows` feature steps."""
+    def label(self, events: list[Event], video_id: str | None, rows: int, rules: EventRules) -> list[Event]:
+        """The fused events that the rules list, by start. The video has `rows` feature steps."""
         if video_id is not None and video_id not in self.scores:  # a video's file may be named as its features are
             video_id = video_id.removeprefix(self.cfg.dataset.file_prefix or "")
         if video_id is None or video_id not in self.scores:
             subject = "an array without a video_id" if video_id is None else f"'{video_id}'"
             _log.warning("%s: it has no scores for %s, whose events keep the model's own labels.", self.path, subject)
             return events
-        zeros = np.zeros(len(events), np.int64)
-        bounds = np.reshape([(event.start, event.end) for event in events], (-1, 2))
-        detections = Detections((video_id,), AGNOSTIC, zeros, bounds, np.array([e.score for e in events]), zeros)
+        unnamed = as_detections({video_id: [event._replace(label=AGNOSTIC[0]) for event in events]}, AGNOSTIC)
+        if rules.lowest:
+            return events_by_video(fused_events(unnamed, self.scores, self.classes, rules))[0]
         # Like the other caps of a benchmark, this one holds only for the ranked list, and for each window of a video.
-        cap = len(events) if threshold else TOP_DETECTIONS * math.ceil(rows / self.cfg.dataset.max_seq_len)
-        fused = fuse(detections, self.scores, self.classes, top_detections=cap)
-        if threshold:
-            fused = fused[fused.scores > threshold]
-            fused = without_repeats(fused[np.argsort(-fused.scores, kind="stable")])
-        columns = zip(fused.labels.tolist(), fused.bounds.tolist(), fused.scores.tolist(), strict=True)
-        events = [Event(self.classes[label], start, end, score) for label, (start, end), score in columns]
-        return sorted(events, key=lambda event: (event.start, -event.score))
+        cap = TOP_DETECTIONS * math.ceil(rows / self.cfg.dataset.max_seq_len)
+        return events_by_video(fuse(unnamed, self.scores, self.classes, top_detections=cap))[0]
 
     def _class_names(self, file: ScoreFile, own_classes: tuple[str, ...]) -> tuple[str, ...]:
         annotations, count = self.cfg.dataset.json_file, len(next(iter(self.scores.values())))
@@ -66,6 +62,13 @@ class VideoScores:
                 "made for these classes, or none: --set test_cfg.ext_score_file=null."
             )
         return names
+
+
+def fused_events(
+    events: Detections, scores: Mapping[str, np.ndarray], classes: tuple[str, ...], rules: EventRules
+) -> Detections:
+    """Those that the rules list once the model's own events have the classes of the video-level `scores`."""
+    return list_events(fuse(events, scores, classes, top_detections=len(events)), rules)
 
 
 def open_video_scores(cfg: Config, own_classes: tuple[str, ...], *, required: bool) -> VideoScores | None:

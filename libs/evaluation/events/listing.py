@@ -39,6 +39,11 @@ class EventRules(BaseModel):
         """With this one for all classes."""
         return EventRules(threshold=threshold, may_overlap=self.may_overlap)
 
+    def scaled(self, factor: float) -> "EventRules":
+        """With every threshold multiplied by this."""
+        own = {name: factor * threshold for name, threshold in self.class_thresholds.items()}
+        return EventRules(threshold=factor * self.threshold, class_thresholds=own, may_overlap=self.may_overlap)
+
     def rivals(self, classes: Sequence[str]) -> np.ndarray:
         """(K, K) whether events of two classes cannot share a moment. A class is always its own rival."""
         if self.may_overlap is None:

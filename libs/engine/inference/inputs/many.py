@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ....datasets import VideoFeatures
 from ....errors import TadkitError
-from ..events import Event, find_events
+from ....evaluation.events import EventRules
+from ..events import Listing, find_events
 from ..predictor import Predictor
 from .finding import Input
 from .videos import CannotReadVideos
@@ -22,8 +23,8 @@ class Opened(NamedTuple):
 
 
 def predict_in_groups(
-    predictor: Predictor, inputs: Iterable[Input], read: Callable[[Input], VideoFeatures], threshold: float
-) -> Iterator[tuple[Opened, list[Event]] | TadkitError]:
+    predictor: Predictor, inputs: Iterable[Input], read: Callable[[Input], VideoFeatures], rules: EventRules
+) -> Iterator[tuple[Opened, Listing] | TadkitError]:
     """For each input its events, or why it has none. Those that have events stay in their order."""
     group: list[Opened] = []
     files = values = steps = 0
@@ -40,20 +41,20 @@ def predict_in_groups(
         values += video.stored_length * video.stored_width
         steps += video.length
         if files >= _MAX_FILES or values >= _MAX_VALUES or steps >= _MAX_STEPS:
-            yield from _predict(predictor, group, threshold)
+            yield from _predict(predictor, group, rules)
             group, files, values, steps = [], 0, 0, 0
     if group:
-        yield from _predict(predictor, group, threshold)
+        yield from _predict(predictor, group, rules)
 
 
 def _predict(
-    predictor: Predictor, group: Sequence[Opened], threshold: float
-) -> list[tuple[Opened, list[Event]] | TadkitError]:
+    predictor: Predictor, group: Sequence[Opened], rules: EventRules
+) -> list[tuple[Opened, Listing] | TadkitError]:
     """Some faults, such as a NaN, show only once the rows are read. Halving the group finds whose they are."""
     try:
-        return list(zip(group, find_events(predictor, [each.video for each in group], threshold), strict=True))
+        return list(zip(group, find_events(predictor, [each.video for each in group], rules), strict=True))
     except TadkitError as error:
         if len(group) == 1:
             return [TadkitError(str(error))]  # without the traceback, which holds the batch's tensors
     half = len(group) // 2
-    return _predict(predictor, group[:half], threshold) + _predict(predictor, group[half:], threshold)
+    return _predict(predictor, group[:half], rules) + _predict(predictor, group[half:], rules)
