@@ -4,21 +4,18 @@ import json
 import runpy
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from clips import pack
-from predict.builders import assert_same_events, random_checkpoint, random_features
+from predict.builders import assert_same_events, random_checkpoint, random_features, recalibrated
 from tiny import DETECTORS, WIDTH, tiny_config
 
 import tadkit
 from tadkit.cli import main
 from tadkit.datasets.features.transforms import Scaling
-from tadkit.engine.calibration import Calibration
-from tadkit.engine.checkpoints import load_checkpoint, save_checkpoint
 from tadkit.engine.inference import export
 from tadkit.engine.inference.trained import open_trained
 from tadkit.ownership import write_output
@@ -127,14 +124,13 @@ def test_the_example_follows_every_time_grid_and_kind_of_nms(exported, tmp_path,
 
 @pytest.mark.parametrize("may_overlap", [None, [], [("kind 2", "kind 0")]])
 def test_the_example_follows_the_thresholds_of_classes_and_their_overlaps(exported, tmp_path, may_overlap):
-    stored, features = load_checkpoint(exported(DETECTORS[0])), random_features(150, WIDTH)
-    known = Calibration(may_overlap=may_overlap, class_thresholds={"kind 0": 0.1, "kind 1": 0.45})
-    save_checkpoint(replace(stored, path=(path := tmp_path / "other.pth.tar"), calibration=known))
+    run, features, own = exported(DETECTORS[0]), random_features(150, WIDTH), {"kind 0": 0.1, "kind 1": 0.45}
+    path = recalibrated(run, tmp_path / "other.pth.tar", may_overlap=may_overlap, class_thresholds=own)
     theirs = Detector(exported(DETECTORS[0]) / "model.onnx")
     theirs.meta = json.loads(json.dumps(export.describe(open_trained(path, None, {}))))
     expected = tadkit.load(path).predict(features)
     assert_same_events(as_events(theirs.predict(features)), expected, seconds=1e-3)
-    assert expected != tadkit.load(stored.path).predict(features)
+    assert expected != tadkit.load(run).predict(features)
 
 
 @pytest.mark.parametrize("thinning", ["stack", "mean"])

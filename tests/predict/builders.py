@@ -1,10 +1,12 @@
 """Small checkpoints with random weights, for tests that need a model but not a good one."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from tadkit.config import load_config
-from tadkit.engine.checkpoints import Checkpoint, save_checkpoint
+from tadkit.engine.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from tadkit.modeling.detectors import build_detector
 
 SMALL = {
@@ -45,6 +47,14 @@ def random_checkpoint(path, cfg, *, threshold=None, scaling=None, seed=0):
     weights = random_detector(cfg, seed).state_dict()
     classes = tuple(f"kind {n}" for n in range(cfg.dataset.num_classes))
     save_checkpoint(Checkpoint(path, weights, weights, None, cfg, classes, threshold, scaling))
+    return path
+
+
+def recalibrated(run, path, **changes):
+    """A copy of the run's checkpoint at `path`, with these values in its calibration."""
+    stored = load_checkpoint(run)
+    weights, calibration = stored.weights(), stored.calibration.model_copy(update=changes)
+    save_checkpoint(replace(stored, path=path, trained_weights=weights, ema_weights=weights, calibration=calibration))
     return path
 
 

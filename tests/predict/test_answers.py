@@ -2,16 +2,15 @@
 
 import csv
 import json
-from dataclasses import replace
 
 import numpy as np
 import openpyxl
 import pytest
-from predict.builders import random_checkpoint, random_features, small_config
+from predict.builders import random_checkpoint, random_features, recalibrated, small_config
 
 import tadkit
 from tadkit.config import with_overrides
-from tadkit.engine.checkpoints import load_checkpoint, save_checkpoint
+from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.inference.events import as_detections
 from tadkit.evaluation import read_results
 from tadkit.evaluation.events import rate_events
@@ -20,13 +19,6 @@ from tadkit.formats.events import Media
 
 def validation_files(learned):
     return [learned.features / f"{video.id}.npy" for video in learned.videos]
-
-
-def with_calibration(learned, folder, **changes):
-    checkpoint = load_checkpoint(learned.run)
-    path = folder / "changed.pth.tar"
-    save_checkpoint(replace(checkpoint, path=path, calibration=checkpoint.calibration.model_copy(update=changes)))
-    return path
 
 
 def test_the_summary_adds_up_the_events_of_the_same_command(learned, tmp_path, cli):
@@ -76,7 +68,7 @@ def test_names_stay_text_in_a_summary(tmp_path):
 
 @pytest.mark.parametrize("changes", [{}, {"test_cfg.max_seg_num": 2}, {"test_cfg.min_score": 0.9}])
 def test_eval_rates_the_events_that_predict_lists_whatever_the_caps(learned, tmp_path, changes):
-    run = with_calibration(learned, tmp_path, class_thresholds={"class_1": 0.03})
+    run = recalibrated(learned.run, tmp_path / "a.pth.tar", class_thresholds={"class_1": 0.03})
     rated = tadkit.evaluate_run(with_overrides(learned.cfg, changes, "test"), run, out=tmp_path).events
     assert rated == read_results(tmp_path).events and rated.tuned_on_scored_videos
     predictions = tadkit.load(run).predict_all(validation_files(learned), fps=30)
@@ -97,7 +89,7 @@ def test_only_configs_that_ask_get_plain_words(learned, tmp_path, cli):
 
 
 def test_a_class_has_its_own_threshold_until_one_is_given(learned, tmp_path):
-    model = tadkit.load(with_calibration(learned, tmp_path, class_thresholds={"class_1": 1.0}))
+    model = tadkit.load(recalibrated(learned.run, tmp_path / "a.pth.tar", class_thresholds={"class_1": 1.0}))
     assert model.thresholds == {"class_0": model.threshold, "class_1": 1}
 
     def labels(**options):
@@ -136,6 +128,8 @@ def test_strange_input_is_named_and_suggested_first(learned, tmp_path, cli, capl
 
 def test_a_damaged_sample_of_features_is_refused(learned, tmp_path):
     familiar = load_checkpoint(learned.run).calibration.familiar
-    path = with_calibration(learned, tmp_path, familiar=familiar.model_copy(update={"values": familiar.values[:-7]}))
+    path = recalibrated(
+        learned.run, tmp_path / "a.pth.tar", familiar=familiar.model_copy(update={"values": familiar.values[:-7]})
+    )
     with pytest.raises(tadkit.TadkitError, match="damaged"):
         tadkit.load(path)
