@@ -16,6 +16,7 @@ from .bma_figure import Measures, transport_figure
 from .page import render_page
 from .runs import MAX_RUNS, ReportedRun, Scores, outdated_notice
 from .settings import read_settings
+from .videos import video_files
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,12 @@ def write_report(
     video: str | None = None,
     names: Sequence[str] | None = None,
     title: str | None = None,
+    videos: str | Path | Sequence[str | Path] = (),
 ) -> list[Path]:
-    """Writes the page and, for a `video`, its figure as PNG and PDF beside it. Gives the files' paths."""
+    """Writes the page and, for a `video`, its figure as PNG and PDF beside it. Gives the files' paths.
+
+    `videos` are the files or folders to play, where the runs do not know them.
+    """
     out, paths = Path(out), [Path(folder) for folder in folders]
     if out.suffix.lower() not in (".html", ".htm"):
         raise TadkitError(f"{out}: a report is one HTML file. Give a name that ends with .html.")
@@ -37,10 +42,11 @@ def write_report(
     if names is not None and len(names) != len(paths):
         raise TadkitError(f"There are {len(paths)} runs and {len(names)} names. Give one name for each run.")
     runs = [_read_run(path, name, n) for n, (path, name) in enumerate(zip(paths, names or _names(paths), strict=True))]
+    files = video_files(runs, [videos] if isinstance(videos, str | Path) else videos)
 
     figure = {} if video is None else transport_figure(video, runs, _measures(paths, runs, video))
     heading = title or (" vs ".join(run.name for run in runs) if len(runs) <= 3 else f"{len(runs)} runs")
-    contents: dict[Path, str | bytes] = {out: render_page(runs, heading, video, figure)}
+    contents: dict[Path, str | bytes] = {out: render_page(out, runs, heading, files, video, figure)}
     stem = re.sub(r"[^\w.-]", "_", video or "")[:50]
     for kind, content in figure.items():
         contents[out.with_name(f"{out.stem}_{stem}.{kind}")] = content

@@ -2,6 +2,7 @@
 
 import colorsys
 import math
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -55,7 +56,7 @@ def transport_figure(video: str, runs: list[ReportedRun], measures: Mapping[int,
         parts = drawing.subfigures(1 + bool(models), squeeze=False, height_ratios=[upper, lower][: 1 + bool(models)])
         rows = parts[0, 0].subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
         _segments(rows[0], tracks, end, pairs[0][1].truth.classes)
-        rows[0].set_title(f"{_short(video, 60)}: annotated actions, and as many of each run's best detections")
+        rows[0].set_title(f"{_short(video, 60, tail=30)}: annotated actions, and as many of each run's best detections")
         if curves:
             for start, stop, _ in truth:
                 rows[1].axvspan(start, stop, facecolor="#eceff3", edgecolor="white")
@@ -90,8 +91,15 @@ def _segments(
             axes.barh(middle, end - start, height, start, color=colours[name], edgecolor=MUTED, linewidth=0.4)
             letters = int((end - start) / duration * 175)
             if letters >= 4 and height > 0.25:
-                axes.text((start + end) / 2, middle, _short(name, letters), ha="center", va="center", size=7.5)
-    axes.set_yticks(range(len(tracks)), [_short(name, 24, tail=14) for name, _, _ in tracks], weight="bold")
+                axes.text(
+                    (start + end) / 2,
+                    middle,
+                    _short(name, letters, tail=letters // 2),
+                    ha="center",
+                    va="center",
+                    size=7.5,
+                )
+    axes.set_yticks(range(len(tracks)), [_wrapped(name, 24) for name, _, _ in tracks], weight="bold")
     for label, (_, colour, _) in zip(axes.get_yticklabels(), tracks, strict=True):
         label.set_color(colour)
     axes.set_ylim(len(tracks) - 0.45, -0.55)
@@ -116,7 +124,7 @@ def _measures(axes: Axes, run: ReportedRun, measures: Measures, peak: float) -> 
         target, predicted = (None, None) if side else ("Target", "Predicted")
         axes.fill_between(measures.times, sign * measures.target[side], color="#aab2be", linewidth=1, label=target)
         axes.plot(measures.times, sign * measures.predicted[side], color=run.colour, linewidth=1, label=predicted)
-    axes.set(title=f"{_short(run.name, 60, tail=30)}: boundary measures", ylim=(-1.05 * peak, 1.05 * peak))
+    axes.set(title=f"{_wrapped(run.name, 90)}: boundary measures", ylim=(-1.05 * peak, 1.05 * peak))
     axes.set_yticks([peak / 2, -peak / 2], ["Starts", "Ends"])
     axes.tick_params(axis="y", length=0)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, borderpad=0, borderaxespad=0, fontsize=9)
@@ -134,12 +142,17 @@ def _plans(part: SubFigure, models: list[tuple[ReportedRun, Measures]]) -> None:
             norm = PowerNorm(0.5, 0, plan.max() or 1)
             axes.imshow(plan, shades, norm, origin="lower", extent=(*edges, *edges), interpolation="nearest")
             axes.plot(edges, edges, color=MUTED, linewidth=0.5, linestyle=":")
-            title = f"{_short(run.name, 24, tail=14)}\n{name} plan, cost {measures.costs[side]:.3g}"
+            title = f"{_wrapped(run.name, 24)}\n{name} plan, cost {measures.costs[side]:.3g}"
             axes.set(title=title, xlabel="Target (s)", ylabel="Predicted (s)")
             axes.locator_params(nbins=4)
 
 
-def _short(text: str, letters: int, tail: int = 0) -> str:
+def _wrapped(name: str, width: int) -> str:
+    """On up to four lines, since names may differ anywhere."""
+    return textwrap.fill(_short(name, 4 * width, tail=2 * width), width, break_on_hyphens=False)
+
+
+def _short(text: str, letters: int, tail: int) -> str:
     """On one line, in at most `letters` letters, of which the last `tail` are the text's own."""
     text = "".join(char if char.isprintable() else " " for char in text)
     return text if len(text) <= letters else text[: letters - tail - 1] + "…" + text[len(text) - tail :]

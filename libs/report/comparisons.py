@@ -1,11 +1,13 @@
 """Tables with one column for each run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..evaluation.schema import Results
+from ..errors import first_few
+from ..evaluation.events.schema import EVENTS_TO_JUDGE
+from ..evaluation.schema import Group, Results
 from ..evaluation.summaries import KIND_NAMES, group_name, protocol_entries
 from ..formats.text_tables import TextTable
 from ..structures import Annotations
@@ -15,6 +17,10 @@ from .settings import setting_texts
 Values = Mapping[str, float | None]
 _SAME_TASK = ("videos", "instances", "classes", "class_agnostic")
 _SAME_PROTOCOL = (*_SAME_TASK, "cap", "fusion", "skipped_videos")
+_RECALL_NOTE = (
+    "Recall@5x is the share of instances that are found if a video may have five detections for each, the best of "
+    "their class. It is averaged over classes and thresholds."
+)
 
 
 class Cell(NamedTuple):
@@ -31,13 +37,26 @@ class Comparison:
     runs: Sequence[ReportedRun]
     rows: dict[str, list[Cell]]
     note: str = ""
+    instances: Mapping[str, str] = field(default_factory=dict)  # on which each row rests
+
+    def changed_columns(self) -> list[bool]:
+        """Whether each run has changes from the first to show."""
+        return [any(cells[n].change for cells in self.rows.values()) for n in range(len(self.runs))]
 
     def cell(self, row: str, run: ReportedRun) -> Cell:
         return self.rows[row][[each.number for each in self.runs].index(run.number)]
 
     def table(self) -> TextTable:
-        rows = [[name, *(cell.text for cell in cells)] for name, cells in self.rows.items()]
-        return TextTable(self.title, [self.heading, *(run.name for run in self.runs)], rows, self.note)
+        """With the columns that the page shows."""
+        columns = [[self.heading, *self.rows]]
+        if self.instances:
+            columns.append(["Instances", *(self.instances[name] for name in self.rows)])
+        for n, (run, changed) in enumerate(zip(self.runs, self.changed_columns(), strict=True)):
+            columns.append([run.name, *(cells[n].text for cells in self.rows.values())])
+            if changed:
+                columns.append([f"Change: {run.name}", *(cells[n].change for cells in self.rows.values())])
+        header, *rows = zip(*columns, strict=True)
+        return TextTable(self.title, header, rows, self.note)
 
 
 def comparisons(runs: list[ReportedRun]) -> dict[str, Comparison]:
@@ -77,9 +96,9 @@ def comparisons(runs: list[ReportedRun]) -> dict[str, Comparison]:
                 cells.append(cell)
         return Comparison(title, heading, columns, rows, note)
 
-    return {
+    tables = {
         "scores": compare("mAP (%)", "tIoU", _scores, ""),
-        "recall": compare("Recall (%)", "Measure", _recall, "Recall@kx is averaged over classes and thresholds."),
+        "recall": compare("Recall (%)", "Measure", _recall, _RECALL_NOTE),
         "boundaries": compare(
             "Mean boundary error",
             "Boundary",
@@ -106,9 +125,31 @@ def comparisons(runs: list[ReportedRun]) -> dict[str, Comparison]:
             "Average AP (%) of each class",
             "Class",
             lambda each: {name: scores.average_AP for name, scores in each.per_class.items()},
-            "",
+            _class_note(results[0]),
         ),
     }
+    class_sizes = [{name: scores.instances for name, scores in each.per_class.items()} for each in results]
+    group_sizes = [{name: group.instances for name, group in _named_groups(each).items()} for each in results]
+    for key, sizes in (("classes", class_sizes), ("groups", group_sizes)):
+        tables[key] = replace(tables[key], instances={name: _size(name, sizes) for name in tables[key].rows})
+    return tables
+
+
+def _size(row: str, sizes: Sequence[Mapping[str, int]]) -> str:
+    """One number or, where the runs were scored on different instances, each run's."""
+    counts = [str(own.get(row, 0)) for own in sizes]
+    return counts[0] if len(set(counts)) == 1 else " / ".join(counts)
+
+
+def _class_note(results: Results) -> str:
+    classes = results.per_class
+    note = "Each class counts equally in mAP, however few instances it has."
+    if few := sorted((own.instances, name) for name, own in classes.items() if own.instances < EVENTS_TO_JUDGE):
+        names = first_few([f"{name} ({count})" for count, name in few])
+        instances, rarest = few[0]
+        step = 100 / len(classes) / max(instances, 1)
+        note += f" Under {EVENTS_TO_JUDGE} instances: {names}. One instance of {rarest} is worth {step:.1f} points."
+    return note
 
 
 def protocols(runs: list[ReportedRun]) -> Comparison:
@@ -184,7 +225,9 @@ def _boundaries(results: Results) -> Values:
 
 
 def _groups(results: Results) -> Values:
+    return {name: group.average_mAP for name, group in _named_groups(results).items()}
+
+
+def _named_groups(results: Results) -> dict[str, Group]:
     parts = ((results.by_length, "s"), (results.by_density, "a minute"))
-    return {
-        group_name(name, group, unit): group.average_mAP for groups, unit in parts for name, group in groups.items()
-    }
+    return {group_name(name, group, unit): group for groups, unit in parts for name, group in groups.items()}

@@ -1,35 +1,35 @@
 """Putting the page together."""
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+from ..evaluation.events import event_table, plain_words
 from ..evaluation.summaries import KIND_NAMES
+from ..formats.pages import render_template
 from .charts import OUTCOME_COLOURS, map_chart, profile_chart, training_charts
 from .comparisons import comparisons, protocol_differences, protocols, settings
 from .runs import ReportedRun, scored
-from .timelines import timeline_data
+from .timelines import timelines
 
 
 def render_page(
-    runs: list[ReportedRun], title: str, video: str | None = None, figure: Mapping[str, bytes] | None = None
+    path: Path,
+    runs: list[ReportedRun],
+    title: str,
+    files: Mapping[str, Path],
+    video: str | None,
+    figure: Mapping[str, bytes],
 ) -> str:
-    """HTML that needs no other file. `figure` is the `transport_figure` of `video`."""
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["data_url"] = _data_url
+    """HTML for `path`, which needs no other file but the videos' `files`. `figure` is `video`'s `transport_figure`."""
     pairs = scored(runs)
-    return environment.get_template("page.html.j2").render(
+    drawn = timelines(runs, path, files) if pairs else None
+    ratings = [(run, rating) for run, scores in pairs if (rating := scores.results.events)]
+    return render_template(
+        Path(__file__).parent / "assets/page.html.j2",
         title=title,
         runs=runs,
         tables=comparisons(runs),
+        ratings=[(run, event_table(rating), plain_words(rating)) for run, rating in ratings],
         protocols=protocols(runs),
         settings=settings(runs),
         differences=protocol_differences(runs),
@@ -37,12 +37,8 @@ def render_page(
         curves=training_charts(runs),
         profiles=[(run, profile_chart(scores.results)) for run, scores in pairs],
         outcomes={KIND_NAMES[outcome]: colour for outcome, colour in OUTCOME_COLOURS.items()},
-        timelines=pairs and timeline_data(runs),
+        drawn=drawn,
+        timelines=drawn and drawn.data,
         video=video,
         figure=figure,
     )
-
-
-def _data_url(content: bytes | str, media_type: str) -> str:
-    raw = content.encode() if isinstance(content, str) else content
-    return f"data:{media_type};base64,{base64.b64encode(raw).decode()}"

@@ -1,6 +1,7 @@
 """What a report must say about its runs. These need no browser."""
 
 import json
+import re
 
 import pytest
 from evaluation.builders import make_detections, make_truth
@@ -78,3 +79,40 @@ def test_two_projects_with_the_same_layout(report, shared, tmp_path):
         (run / "config.yaml").write_text(config)
     page, _ = report(*runs)
     assert "…/i3d/features" in page and "…/mae/features" in page
+
+
+def links(page):
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page)[1])["links"]
+
+
+@pytest.fixture
+def run_with_features(tmp_path):
+    run = scored_run(tmp_path / "run", [*TRUTH, ("w", 0, 10, "a")])
+    (tmp_path / "features").mkdir()
+    dataset = {"json_file": "labels.json", "feat_folder": str(tmp_path / "features")}
+    (run / "config.yaml").write_text(json.dumps({"dataset": dataset}))
+    return run
+
+
+def test_videos_are_found_where_they_were_extracted_from_or_where_the_user_says(report, run_with_features, tmp_path):
+    sources = {key: {"duration": 40, "rows": 9, "source": str(tmp_path / f"old/{key}.mp4")} for key in "vw"}
+    extractor = {"model": "any", "fps": 8, "window": 4, "stride": 2}
+    manifest = {"format_version": 1, "extractor": extractor, "width": 8, "videos": sources}
+    (tmp_path / "features/features.json").write_text(json.dumps(manifest))
+    for name in ("old/v.mp4", "new/day 2/W.mov", "other/x.mp4"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    page, errors = report(run_with_features)
+    assert links(page) == ["old/v.mp4", None] and "1 of 2 videos: w. Give their folder with --videos" in errors
+    page, errors = report(run_with_features, "--videos", tmp_path / "new")
+    assert links(page) == ["old/v.mp4", "new/day%202/W.mov"] and "--videos" not in errors
+    with pytest.raises(AssertionError, match="none of its videos"):
+        report(run_with_features, "--videos", tmp_path / "other")
+
+
+def test_videos_are_found_beside_tracks_and_a_damaged_manifest_stops_no_report(report, run_with_features, tmp_path):
+    assert links(report(run_with_features)[0]) == [None, None]
+    (tmp_path / "features/w.MP4").touch()
+    (tmp_path / "features/features.json").write_text("{")
+    page, errors = report(run_with_features)
+    assert links(page) == [None, "features/w.MP4"] and "features.json" in errors

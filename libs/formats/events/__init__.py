@@ -1,4 +1,4 @@
-"""The files that predicted events are written to: tables, subtitles, and those of the labelling tools."""
+"""The files that predicted events are written to: tables, subtitles, a page, and those of the labelling tools."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,7 @@ from .boris import boris_project
 from .elan import elan_document
 from .label_studio import labelling_config, tasks
 from .media import Media
+from .page import events_page
 from .xlsx import workbook
 
 __all__ = ["ENDINGS", "Media", "event_files", "event_paths", "links_videos"]
@@ -37,6 +38,7 @@ _FORMATS = {  # by the name's ending; the first that fits
     ".csv": _Format(_plain),
     ".json": _Format(_plain),
     ".xlsx": _Format(workbook),
+    ".html": _Format(events_page),
     ".boris": _Format(boris_project),
     ".eaf": _Format(elan_document, holds_one_video=True),
     ".srt": _Format(_plain, holds_one_video=True),
