@@ -49,6 +49,7 @@ class _Options:
     print_freq: int
     ckpt_freq: int | None
     listeners: Sequence[Listener]
+    scaling_split: Sequence[str] | None
 
 
 class _StepValues(NamedTuple):
@@ -68,13 +69,16 @@ def train(
     print_freq: int = 10,
     ckpt_freq: int | None = None,
     listeners: Sequence[Listener] = (),
+    scaling_split: Sequence[str] | None = None,
 ) -> Path:
     """Train on all of `cfg.devices`, and give the run's folder: `<output_folder>/<name>_<output, or the time>`.
 
     `resume` is a checkpoint or a run's folder. Losses are logged every `print_freq` steps. A checkpoint is saved at the
     end and every `ckpt_freq` epochs: by default 5, or a tenth of the run if that is more; 0 for never.
+    `scaling_split` names the subsets on which the channels' scale is measured, if not those of `train_split`.
     """
-    options = _Options(name, output, Path(resume) if resume else None, print_freq, ckpt_freq, tuple(listeners))
+    resume = Path(resume) if resume else None
+    options = _Options(name, output, resume, print_freq, ckpt_freq, tuple(listeners), scaling_split)
     return on_all_devices(_train, cfg, options)
 
 
@@ -87,7 +91,7 @@ def _train(cfg: Config, options: _Options) -> Path:
             checkpoint and not (checkpoint.config and checkpoint.config.train_cfg.keep_checkpoints)
         ):
             cfg = with_overrides(cfg, {"train_cfg.keep_checkpoints": None}, "the config")
-        trainer = Trainer(cfg, checkpoint)
+        trainer = Trainer(cfg, checkpoint, options.scaling_split)
         if checkpoint is not None and trainer.step >= trainer.steps:
             check_unchanged(checkpoint, trainer.cfg, trainer.lineage, in_place=options.output is None)
             _log.warning("%s has already had all %d epochs of the config.", checkpoint.path, cfg.opt.total_epochs)
@@ -102,14 +106,17 @@ def _train(cfg: Config, options: _Options) -> Path:
 
 
 class Trainer:
-    def __init__(self, cfg: Config, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(
+        self, cfg: Config, checkpoint: Checkpoint | None = None, scaling_split: Sequence[str] | None = None
+    ) -> None:
         self.device = own_device(cfg)
         self.dataset = VideoDataset(cfg, cfg.train_split, training=True)
         check_dataset(self.dataset)
         settings = cfg.train_cfg.model_copy(update={"head_empty_cls": self.dataset.empty_classes})
         self.cfg = cfg = cfg.model_copy(update={"train_cfg": settings})
         parent = load_checkpoint(settings.init_from) if settings.init_from and checkpoint is None else None
-        self.scaling = checkpoint.scaling if checkpoint else choose_scaling(self.dataset, parent)
+        measured = VideoDataset(cfg, scaling_split, training=True) if scaling_split else self.dataset
+        self.scaling = checkpoint.scaling if checkpoint else choose_scaling(measured, parent)
         self.lineage = lineage_of(self.dataset, checkpoint or parent)
         self.calibration = checkpoint.calibration if checkpoint else calibrate_on_training(self.dataset, self.scaling)
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None

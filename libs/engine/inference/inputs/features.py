@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,6 +31,7 @@ from ....errors import TadkitError
 from ....names import VIDEO_SUFFIXES
 from ....video import MANIFEST, Manifest, describe, read_manifest
 from ....video.sources import file_version
+from ..predictor import Predictor
 from .finding import Input, split_name
 from .videos import VideoReader, on_disk
 
@@ -44,6 +46,10 @@ class InputReader:
     def __init__(self, cfg: Config, device: torch.device) -> None:
         self.cfg, self.data, self.device = cfg, cfg.dataset, device
         self._rate_announced = False
+
+    @classmethod
+    def of(cls, predictor: Predictor) -> Self:
+        return cls(predictor.cfg, predictor.device)
 
     @functools.cached_property
     def _videos(self) -> VideoReader:
