@@ -58,7 +58,8 @@ def test_score_repeats_what_eval_wrote(cli, trained, tmp_path):
     cfg, run, _ = trained
     options = ["--subset", "validation", "--clean", "--feat-stride", 4, "--out", tmp_path]
     assert cli("score", run / "detections.json", cfg.dataset.json_file, *options)[0] == 0
-    scored, evaluated = (read_results(folder).model_dump(exclude={"protocol"}) for folder in (tmp_path, run))
+    differing = {"protocol", "events"}  # eval lists events by the thresholds of the model, and score chooses its own
+    scored, evaluated = (read_results(folder).model_dump(exclude=differing) for folder in (tmp_path, run))
     assert scored == evaluated and scored["boundary_errors"]["steps"]
 
 

@@ -7,15 +7,20 @@ function decode([type, text]) {
   return new TYPES[type](bytes.buffer);
 }
 
-const data = JSON.parse(document.getElementById("data").textContent);
-for (const track of data.tracks) {
-  for (const [name, column] of Object.entries(track.columns)) track[name] = decode(column);
-  track.columns = null;
-  track.truth = data.tracks[track.truth];
+// A view's columns are decoded when it is first shown.
+function unpack(view) {
+  for (const track of view.tracks.flatMap((each) => [each, each.truth]).filter(Boolean)) {
+    for (const [name, column] of Object.entries(track.columns ?? {})) track[name] = decode(column);
+    track.columns = null;
+  }
+  return view;
 }
+
+const data = JSON.parse(document.getElementById("data").textContent);
+for (const track of data.tracks) track.truth = data.tracks[track.truth];
 for (const view of data.views) view.tracks = view.tracks.map((number) => data.tracks[number]);
 
-const filter = { view: data.views[0], label: -1, score: -Infinity };
+const filter = { view: null, label: -1, score: -Infinity };
 const startOf = (track, i) => track.bounds[2 * i], endOf = (track, i) => track.bounds[2 * i + 1];
 
 // The segments of a video that pass the filter, by falling score.
@@ -49,7 +54,7 @@ function tally(track, video) {
 // Long enough for the truth. Detections lengthen it only if the video's own length is not known.
 function durationOf(video) {
   let duration = data.durations[video] ?? 0;
-  for (const track of data.tracks.filter((each) => !each.scores || !data.durations[video])) {
+  for (const track of tracksOf(video).filter((each) => !each.scores || !data.durations[video])) {
     for (let i = track.edges[video]; i < track.edges[video + 1]; i++) duration = Math.max(duration, endOf(track, i));
   }
   return duration || 1;

@@ -57,7 +57,7 @@ function refilter(place = null) {
 
 // Other tracks need other rows, and a scale of their own for the scores.
 function changeView() {
-  filter.view = data.views[controls.view.value];
+  filter.view = unpack(data.views[controls.view.value]);
   const { min, max, step, start } = scoreScale(filter.view);
   for (const control of [controls.slider, controls.score]) Object.assign(control, { min, max, step, value: start });
   for (const [video, timeline] of timelines) centres.set(video, timeline.centre);

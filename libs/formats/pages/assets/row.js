@@ -1,13 +1,13 @@
 // One track of one video. Only the segments near the part in view are in the document.
-const MAX_LANES = 6, MAX_SEGMENTS = 1000, SHORT_NAME = 14;
+const MAX_LANES = 6, MAX_SEGMENTS = 1000, LETTER_PIXELS = 6.5;
 
-// A segment shows only the start of its name, so the words that a long name shares with another are left out.
+// A narrow segment shows only the start of its name, so there the words that it shares with another are left out.
 const sortedNames = [...data.classes].sort(), placeOfName = new Map(sortedNames.map((name, place) => [name, place]));
-const segmentNames = data.classes.map((name) => {
+const shortNames = data.classes.map((name) => {
   const neighbours = [-1, 1].map((side) => sortedNames[placeOfName.get(name) + side]).filter(Boolean);
-  const breaks = [...name.matchAll(/[\s_./:-](?=.)/g)].map((match) => match.index + 1);
+  const breaks = [...name.matchAll(/[\s_./:-](?=.)|\p{Ll}(?=\p{Lu})/gu)].map((match) => match.index + 1);
   const shared = breaks.findLast((length) => neighbours.some((other) => other.startsWith(name.slice(0, length))));
-  return name.length > SHORT_NAME && shared > 6 ? `${[...name].slice(0, 3).join("")}…${name.slice(shared)}` : name;
+  return shared > 6 ? `${[...name].slice(0, 3).join("")}…${name.slice(shared)}` : name;
 });
 
 function describeSegment(track, i) {
@@ -105,15 +105,23 @@ class Row {
     for (const i of ordered.reverse()) {
       if (!this.drawn.has(i)) this.drawn.set(i, this.lanes.insertBefore(this.button(i), following));
       following = this.drawn.get(i);
+      const name = this.fittingName(i);
+      if (following.textContent !== name) following.textContent = name;
       following.style.setProperty("--lane", this.laneOf.get(i));
       following.tabIndex = i === stop ? 0 : -1;
       following.ariaCurrent = i === this.chosen ? "true" : null;
     }
   }
 
+  fittingName(i) {
+    const { track, timeline } = this, name = data.classes[track.labels[i]];
+    const pixels = (endOf(track, i) - startOf(track, i)) * timeline.pixelsPerSecond;
+    return pixels >= LETTER_PIXELS * name.length ? name : shortNames[track.labels[i]];
+  }
+
   button(i) {
     const { track, timeline } = this, label = track.labels[i], start = startOf(track, i);
-    const button = element(null, "button", track.outcomes?.[i] ? "segment false" : "segment", segmentNames[label]);
+    const button = element(null, "button", track.outcomes?.[i] ? "segment false" : "segment");
     button.style.left = timeline.percent(start);
     button.style.width = timeline.percent(endOf(track, i) - start);
     button.style.setProperty("--hue", hueOf(label));

@@ -57,13 +57,15 @@ class Timeline {
   look(zoom, centre = this.centre) {
     Object.assign(this, { zoom, centre });
     this.strip.style.setProperty("--zoom", zoom);
-    this.scroller.scrollLeft = this.scroller.clientWidth * (centre * zoom - 0.5);
+    const width = this.scroller.clientWidth || 1000; // it is 0 in a hidden frame
+    this.scroller.scrollLeft = width * (centre * zoom - 0.5);
+    this.pixelsPerSecond = width * zoom / this.duration;
     this.draw();
   }
 
   draw() {
     for (const row of this.rows) row.draw();
-    const rough = this.duration * TICK_PIXELS / (this.scroller.clientWidth || 1000) / this.zoom;
+    const rough = TICK_PIXELS / this.pixelsPerSecond;
     const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
     const [from, to] = this.nearTimes(), last = Math.min(to, this.duration - rough / 2);
     this.axis.replaceChildren();
