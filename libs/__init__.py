@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .modeling.bma import BoundaryMeasureAlignment
     from .modeling.detectors import Candidates, Detector
     from .plugins import load_plugin
+    from .studies.cross_validation import train_folds
 
 __all__ = [
     "BlockBackbone",
@@ -45,6 +46,7 @@ __all__ = [
     "register_loss",
     "testing",
     "train",
+    "train_folds",
 ]
 
 _HOMES = {
@@ -68,6 +70,7 @@ _HOMES = {
     "register_detector": ".config.registry",
     "register_loss": ".config.registry",
     "train": ".engine.training.trainer",
+    "train_folds": ".studies.cross_validation",
 }
 
 if not TYPE_CHECKING:  # a type checker would accept any name, however misspelt

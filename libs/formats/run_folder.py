@@ -46,6 +46,19 @@ class History(BaseModel):
         )
 
 
+def fold_annotations(folder: Path, number: int) -> Path:
+    """A run of `train --folds` has this copy of the annotations for each fold, from 1."""
+    return folder / f"fold_{number}.json"
+
+
+def fold_count(folder: Path) -> int:
+    """0 for an ordinary run."""
+    count = 0
+    while fold_annotations(folder, count + 1).is_file():
+        count += 1
+    return count
+
+
 def read_history(folder: Path) -> History | None:
     """None if the folder has no history."""
     path = folder / HISTORY

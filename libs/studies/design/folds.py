@@ -17,6 +17,7 @@ from ...structures import Annotations
 from .groups import GroupBy, video_groups
 
 _TRAINING, _HELD_OUT, _UNUSED = "training", "held-out fold", "unused"
+BOTH_SIDES = (_TRAINING, _HELD_OUT)  # the subsets of a fold's copy that hold all the divided videos
 
 
 @dataclass(frozen=True)
