@@ -91,7 +91,7 @@ class Model:
         self._video_scores = video_scores
         if video_scores is not None:  # a video that the scores lack keeps the model's own labels
             self.classes = tuple(dict.fromkeys((*video_scores.classes, *self.classes)))
-        self._reader = InputReader(self.config, self._predictor.device)
+        self._reader = InputReader.of(self._predictor)
 
     @property
     def threshold(self) -> float:
