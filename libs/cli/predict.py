@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="FILE",
-        help="a .csv, .xlsx, .html (plays them), .json, .eaf, .boris, .labelstudio.json, .srt or .vtt file (default: print)",
+        help="a .csv, .xlsx, .html, .json, .eaf, .boris, .labelstudio.json, .srt or .vtt file (default: print)",
     )
     parser.add_argument(
         "--summary", type=Path, metavar="FILE", help="a .csv or .xlsx file of counts and times, by video and class"

@@ -163,7 +163,14 @@ def test_a_perfect_score_on_three_events_gets_no_interval_and_says_why():
     assert absent.endswith("videos: b.") and few.endswith(": a (3).") and "under 5 videos: c." in narrow
 
 
-def test_frequent_classes_get_the_threshold_with_their_own_best_f1():
+def test_a_figure_that_no_resampling_changes_gets_no_interval():
+    rows = [(f"v{n}", 0, 10, "a") for n in range(12)]
+    listed = [(video, 0, 9 - n / 10, label, 1) for n, (video, _, _, label) in enumerate(rows)]
+    rating = rate_events(make_detections(listed), make_truth(rows, duration=40)).overall
+    assert (rating.recall.value, rating.recall.low) == (1, None) and rating.kappa.low < rating.kappa.high
+
+
+def test_frequent_classes_get_the_threshold_with_their_own_best_balance():
     rng, labelled, rows = np.random.default_rng(1), [], []
     for label, count, lift in (("a", 60, 0.4), ("b", 40, 0.1), ("c", 5, 0.3)):
         for n in range(count):
@@ -173,12 +180,13 @@ def test_frequent_classes_get_the_threshold_with_their_own_best_f1():
     rules = choose_thresholds(make_detections(rows), make_truth(labelled), None)
     assert rules.class_thresholds.keys() == {"a", "b"}
 
-    def f1(threshold, labels):
+    def balance(threshold, labels):
         listed = [row for row in rows if row[4] > threshold and row[3] in labels]
-        return sum(row[:4] in labelled for row in listed) / (len(listed) + sum(row[3] in labels for row in labelled))
+        correct = sum(row[:4] in labelled for row in listed)
+        return min(correct / len(listed), correct / sum(row[3] in labels for row in labelled))
 
     for labels, threshold in (*rules.class_thresholds.items(), ("abc", rules.threshold)):
-        assert f1(threshold, labels) == max(f1(row[4] - 1e-9, labels) for row in rows)
+        assert balance(threshold, labels) == max(balance(row[4] - 1e-9, labels) for row in rows)
 
 
 def test_score_takes_a_list_as_it_is_and_cuts_a_ranked_one(tmp_path, cli):

@@ -201,4 +201,6 @@ def _estimate(samples: np.ndarray, *, with_interval: bool) -> Estimate:
     if not with_interval:
         return Estimate(value=value)
     low, high = np.quantile(others[~np.isnan(others)], [0.025, 0.975])
+    if high - low < 1e-9:  # resampling cannot show errors that these videos happen to lack
+        return Estimate(value=value)
     return Estimate(value=value, low=low, high=high)

@@ -15,7 +15,7 @@ class _Record(BaseModel):
 
 class Estimate(_Record):
     value: float | None  # None where it is undefined, as is the recall of a class without events
-    low: float | None = None  # the 95% interval from resampling the videos; None with too few events or videos
+    low: float | None = None  # the 95% interval from resampling the videos, where that can give one
     high: float | None = None
 
 

@@ -7,14 +7,14 @@ from ..matching import match
 from .listing import EventRules, list_events
 from .schema import TIOU
 
-EVENTS_FOR_OWN_THRESHOLD = 30  # with fewer, a class's best threshold is mostly chance
+EVENTS_FOR_OWN_THRESHOLD = 20  # with fewer, a class's best threshold is mostly chance
 _DEPTH = 10  # detections for each labelled event that are looked at; below them, nine in ten must be wrong
 
 
 def choose_thresholds(
     detections: Detections, truth: Annotations, may_overlap: list[tuple[str, str]] | None
 ) -> EventRules | None:
-    """The rules whose events have the best F1, over all classes and for each frequent one. None if none is correct."""
+    """The rules with the best threshold for all classes, and for each frequent one. None if nothing is correct."""
     events = sum(len(video.segments) for video in truth.videos.values())
     looked_at = detections[np.isin(detections.video_ids, list(truth.videos))[detections.videos]]
     if not events or not len(looked_at):
@@ -41,8 +41,11 @@ def choose_thresholds(
 
 
 def _best_cut(scores: np.ndarray, correct: np.ndarray, events: int, floor: float) -> float:
-    """The threshold with the best F1, halfway between two scores. All scores are above `floor`."""
+    """The threshold, halfway between two scores, at which the lower of precision and recall is highest.
+
+    The best F1 is no more accurate, and may lie where far too few events are counted. All scores are above `floor`.
+    """
     distinct, position = np.unique(-scores, return_inverse=True)
     listed, hits = np.bincount(position).cumsum(), np.bincount(position, correct).cumsum()
-    best, falling = np.argmax(hits / (listed + events)), np.append(-distinct, floor)
+    best, falling = np.argmax(hits / np.maximum(listed, events)), np.append(-distinct, floor)
     return float(falling[best] + falling[best + 1]) / 2

@@ -62,13 +62,13 @@ def plain_words(scores: EventScores) -> list[str]:
 def cautions(scores: EventScores) -> list[str]:
     """Sentences on how far the figures can be trusted."""
     lines = []
-    if scores.overall.recall.low is not None:
-        lines.append("Brackets hold 95% intervals from resampling the videos.")
+    if scores.overall.judged and scores.overall.videos >= VIDEOS_FOR_INTERVAL:
+        lines.append("Brackets hold 95% intervals from resampling the videos. A figure without one is not certain.")
     if absent := [name for name, each in scores.per_class.items() if not each.events]:
         lines.append(f"Not judged, with no labelled event in these videos: {_named(absent)}.")
     if few := [f"{name} ({each.events})" for name, each in scores.per_class.items() if _too_few(each)]:
         lines.append(f"Too few events to judge, under {EVENTS_TO_JUDGE}: {_named(few)}.")
-    if narrow := [name for name, each in scores.per_class.items() if each.judged and each.recall.low is None]:
+    if narrow := [name for name, each in scores.per_class.items() if _too_narrow(each)]:
         lines.append(
             f"No interval, because their events are in under {VIDEOS_FOR_INTERVAL} videos: "
             f"{_named(narrow)}. Other videos may give quite different figures."
@@ -84,6 +84,10 @@ def _named(classes: list[str]) -> str:
 
 def _too_few(rating: Rating) -> bool:
     return rating.events > 0 and not rating.judged
+
+
+def _too_narrow(rating: Rating) -> bool:
+    return rating.judged and rating.videos < VIDEOS_FOR_INTERVAL
 
 
 def _percent(estimate: Estimate) -> str:
