@@ -98,6 +98,7 @@ class TestConfig(Section):
     multiclass_nms: bool = True
     ext_score_file: str | None = None
     voting_thresh: float = Field(default=0.75, le=1)
+    contrast: float = Field(default=0.0, ge=0, le=4)  # how much it counts that a segment stands out in a step head
     plain_words: bool = False  # whether `eval` also says in words how far the listed events can be trusted
 
 

@@ -1,15 +1,20 @@
 """The model and the schedule that `tadkit init` proposes, from the sizes of the data alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..structures import Segments
+
 _CAP_STEPS = 2048
 _MOST_STEPS = 2000  # of training, unless that is under `_ENOUGH_EPOCHS`
 _FEWEST_EPOCHS, _ENOUGH_EPOCHS, _MOST_EPOCHS = 12, 20, 300
 _EXAMPLES_OF_A_CLASS = 6000  # seen in all epochs together; after that, a model only learns its recordings by heart
+_TOUCHING_GAP = 2  # rows
+_MOST_TOUCHING, _ENOUGH_TO_TELL = 0.02, 100  # a share of a class's actions, and a number of them
 _RAW_AUGMENTATION = {"feature_noise": 0.5, "speed_change": 1.4}
 
 
@@ -22,6 +27,7 @@ class Sizes:
     labels: np.ndarray  # of the actions
     channels: int
     raw: bool  # whether the rows are a raw signal
+    repeats_apart: bool = False  # as `repeats_lie_apart` finds
 
     @property
     def short(self) -> float:
@@ -82,9 +88,23 @@ def recipe(sizes: Sizes, *, rate: int | None = None, crop: int | None = None) ->
             # Five detections for each action, at the density of actions in the data.
             "max_seg_num": max(2000, 1000 * math.ceil(len(sizes.actions) * _CAP_STEPS / steps.sum() / 200)),
             "cap_steps": _CAP_STEPS,
+            "contrast": 1.0 if sizes.repeats_apart else 0.0,
             "plain_words": True,
         },
     }
+
+
+def repeats_lie_apart(videos: Sequence[Segments]) -> bool:
+    """Whether there are enough labels to show that an action is hardly ever followed at once by one of its class."""
+    labels = np.concatenate([segments.labels for segments in videos])
+    counts = np.bincount(labels)
+    touching = np.zeros_like(counts)
+    for segments in videos:
+        ordered = segments[np.lexsort((segments.bounds[:, 0], segments.labels))]
+        same_class = ordered.labels[1:] == ordered.labels[:-1]
+        close = ordered.bounds[1:, 0] - ordered.bounds[:-1, 1] < _TOUCHING_GAP
+        np.add.at(touching, ordered.labels[1:][same_class & close], 1)
+    return bool(np.median(counts[labels]) >= _ENOUGH_TO_TELL and (touching <= _MOST_TOUCHING * counts).all())
 
 
 def _rate(sizes: Sizes, wanted: int | None) -> int:

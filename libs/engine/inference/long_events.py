@@ -18,8 +18,9 @@ class Rules(NamedTuple):
     lowest: float = 0.3  # an event goes on while that average is above this
     least_mean: float = 0.6  # of the coverage inside an event, which is also its score
     sure_score: float = 0.3  # a stretch is left to the detector if its segments above this score...
-    sure_share: float = 0.4  # ...and above this share of its own score...
+    sure_share: float = 0.5  # ...and above this share of its own score...
     explained: float = 0.75  # ...hold this share of its coverage, as those of repeats that touch do
+    piece_factor: float = 0.5  # of the scores of an event's pieces, which thus rank below it
 
 
 RULES = Rules()
@@ -68,7 +69,7 @@ class LongEvents:
                 self._finished.append(video)
 
     def mend(self, segments: ScoredSegments) -> ScoredSegments:
-        """Each long event of the videos that have ended takes the place of its pieces. Best first."""
+        """Adds the long events of the videos that have ended, and ranks their pieces below them. Best first."""
         events = []
         while self._finished:
             video = self._finished.pop()
@@ -84,7 +85,7 @@ class LongEvents:
         bounds, scores, labels, videos = (
             column.numpy() for column in (segments.bounds, segments.scores, segments.labels, segments.videos)
         )
-        kept, whole = np.ones(len(scores), bool), []
+        factors, whole = np.ones_like(scores), []
         for video, label, first, stop, score in events:
             start, end = first - 0.5, stop - 0.5
             near = np.flatnonzero((videos == video) & (labels == label) & (bounds[:, 0] < end) & (bounds[:, 1] > start))
@@ -93,11 +94,12 @@ class LongEvents:
             least_score = max(RULES.sure_score, RULES.sure_share * score)
             sure = (scores[near] > least_score) & (lengths <= self.limits[label])  # a longer one is a guess
             if _joint_length(inside[sure]) < RULES.explained * score * (end - start):
-                kept[near[np.diff(inside)[:, 0] > 0.5 * lengths]] = False
+                factors[near[np.diff(inside)[:, 0] > 0.5 * lengths]] = RULES.piece_factor
                 whole.append(([start, end], score, label, video, 0))
         if not whole:
             return segments
-        columns = zip(segments.where(torch.from_numpy(kept)), zip(*whole, strict=True), strict=True)
+        segments = segments._replace(scores=torch.from_numpy(scores * factors))
+        columns = zip(segments, zip(*whole, strict=True), strict=True)
         segments = ScoredSegments._make(torch.cat([old, old.new_tensor(new)]) for old, new in columns)
         return segments.where(segments.scores.argsort(descending=True, stable=True))
 
