@@ -12,6 +12,7 @@ from ._options import add_extractor_device, positive_int
 
 if TYPE_CHECKING:
     from ..config.dataset import ExtractorConfig
+    from ..video.tuning import TunedWeights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,28 +23,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds --model, --fps, --window and --stride. Each is None unless it is given."""
+    """Adds --model, --fps, --window, --stride, --size and --clip. Each is None unless it is given."""
     parser.add_argument(
         "--model",
         help="xclip (the default), resnet18 (light, for CPUs), vjepa2 (large, for GPUs), or the hub name or folder of "
-        "a timm or transformers model",
+        "a timm or transformers model; or a run that has trained its extractor",
     )
     parser.add_argument("--fps", type=float, help="frames sampled per second (default: by the model)")
     parser.add_argument("--window", type=positive_int, help="frames that a feature row covers (default: by the model)")
     parser.add_argument("--stride", type=positive_int, help="frames between feature rows (default: by the model)")
+    parser.add_argument("--size", type=positive_int, help="pixels that a picture is scaled to (default: by the model)")
+    parser.add_argument(
+        "--clip", type=positive_int, help="frames that VideoMAE or V-JEPA 2 takes at once, to give all their rows"
+    )
 
 
 def read_extractor_settings(args: argparse.Namespace) -> "ExtractorConfig":
     from ..video import resolve_settings
 
-    return resolve_settings(args.model, args.fps, args.window, args.stride)
+    return resolve_settings(args.model, args.fps, args.window, args.stride, args.size, args.clip)
+
+
+def _is_run(model: str | None) -> bool:
+    """A checkpoint, or a folder that holds one and no pretrained model."""
+    path = Path(model or "").expanduser()
+    if not model or (path / "config.json").exists():
+        return False
+    return path.is_file() or any(path.glob("*.pth.tar"))
+
+
+def _trained_extractor(args: argparse.Namespace) -> "tuple[ExtractorConfig, TunedWeights | None]":
+    from ..engine.checkpoints import load_checkpoint
+
+    checkpoint = load_checkpoint(Path(args.model).expanduser())
+    if checkpoint.config is None or (settings := checkpoint.config.dataset.extractor) is None:
+        raise TadkitError(f"{checkpoint.path}: its features were not made by tadkit. Name a pretrained model.")
+    for option in ("fps", "window", "stride", "size", "clip"):
+        if getattr(args, option) not in (None, getattr(settings, option)):
+            raise TadkitError(f"{checkpoint.path}: it was trained with {settings.as_options()}. Leave out --{option}.")
+    return settings, checkpoint.tuned_extractor()
 
 
 def run(args: argparse.Namespace) -> None:
     from ..video import extract_videos
 
-    settings = read_extractor_settings(args)
-    result = extract_videos(args.videos, args.out, settings, device=args.device, float32=args.float32)
+    settings, tuned = _trained_extractor(args) if _is_run(args.model) else (read_extractor_settings(args), None)
+    result = extract_videos(args.videos, args.out, settings, device=args.device, float32=args.float32, tuned=tuned)
     if result.videos:
         seconds = sum(video.duration for video in result.videos.values())
         rows = sum(video.rows for video in result.videos.values())

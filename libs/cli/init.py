@@ -45,6 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--fps", type=_rate, help="frames a second that the extractor sees")
     group.add_argument("--stride", type=int, help="frames between rows; 0 if the rows are spread over each video")
     group.add_argument("--window", type=positive_int, help="frames that a row covers")
+    group.add_argument("--size", type=positive_int, help="with --videos: pixels that a picture is scaled to")
+    group.add_argument(
+        "--train-extractor", action="store_true", help="with --videos: train the extractor too, which takes longer"
+    )
     add_extractor_device(parser.add_argument_group("extraction", "With --videos: where and how the extractor runs."))
 
     add_reading(parser)
@@ -79,8 +83,8 @@ def run(args: argparse.Namespace) -> None:
     from ..project.features import Sampling
     from ..project.sensors import Clock
 
-    for option in ("model", "device", "float32"):
-        if getattr(args, option) and args.features:
+    for option in ("model", "size", "train-extractor", "device", "float32"):
+        if getattr(args, option.replace("-", "_")) and args.features:
             raise TadkitError(f"--{option} is for extracting features from videos. Leave it out, or use --videos.")
     if args.config and not args.checkpoint:
         raise TadkitError("--config describes a checkpoint to fine-tune. Add --from CHECKPOINT, or leave it out.")
@@ -89,7 +93,8 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         videos=args.videos,
         features=args.features,
-        sampling=Sampling(args.model, args.fps, args.stride, args.window),
+        sampling=Sampling(args.model, args.fps, args.stride, args.window, args.size),
+        train_extractor=args.train_extractor,
         reading=ReadOptions(**reading_options(args), split_by=args.split_by),
         val_share=args.val_share,
         seed=args.seed,

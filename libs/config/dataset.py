@@ -1,10 +1,19 @@
 """The keys under `dataset`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from .section import Fraction, Section, require
+from .section import Fraction, Probability, Section, require
 
 MAX_RAW_CHANNELS = 127  # the narrowest features of networks in common use have 128
 POSE_VERSION = 1  # a change to what either computes needs a new number, and the old ones must go on working
@@ -26,6 +35,47 @@ class ExtractorConfig(Section):
     fps: PositiveFloat  # frames sampled per second of video
     window: PositiveInt  # sampled frames that one row covers
     stride: PositiveInt  # sampled frames between rows
+    size: Annotated[int, Field(ge=16, le=2048)] | None = None  # the side of the pictures; None: the model's own
+    clip: PositiveInt | None = None  # set: a video model takes so many frames at once, and gives all their rows
+    trained: str | None = None  # the digest of the trained parts, if `extract` took them from a run
+
+    def as_options(self) -> str:
+        """Those of `tadkit extract` that give these settings."""
+        text = f"--model {self.model} --fps {self.fps:.12g} --window {self.window} --stride {self.stride}"
+        if self.size:
+            text += f" --size {self.size}"
+        if self.clip:
+            text += f" --clip {self.clip}"
+        return text
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(
+            self.clip is None or (self.window == self.stride and self.clip % self.stride == 0),
+            "with a clip, window and stride must be equal, and divide it.",
+        )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_set(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None}
+
+
+class TuningConfig(Section):
+    """Training the extractor together with the detector. docs/extractor-training.md explains the keys."""
+
+    enabled: bool = False
+    method: Literal["adapters", "weights"] = "adapters"  # what is trained: new modules, or the stages themselves
+    stages: PositiveInt | None = None  # the last so many; None: all
+    adapter_ratio: Annotated[float, Field(gt=0, le=1)] = 0.25  # an adapter's width, of its stage's
+    rate_factor: PositiveFloat = 1.0  # of opt.learning_rate
+    zoom: Annotated[float, Field(ge=0.1, le=1)] = 0.8  # the least share of a picture's side that a view keeps
+    colour: Probability = 0.2  # the most by which a view changes brightness and contrast
+    flip: bool = False  # left and right may be classes
+    time_shift: bool = True  # whether a view lies up to half a row off the grid
+    views: PositiveInt | None = None  # set: a video has so many, and the frozen stages run once for each
+    cache_gb: NonNegativeFloat = 4.0  # for decoded pictures or, with `views`, the frozen stages' outputs
+    chunk_frames: PositiveInt = 64  # whose activations are in memory at once
 
 
 class PoseConfig(Section):
@@ -90,6 +140,7 @@ class DatasetConfig(Section):
     classes: list[str] | None = None  # names in the order of the model's outputs; None: from the annotations
     tiou_thresholds: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] | None = None
     extractor: ExtractorConfig | None = None
+    train_extractor: TuningConfig = TuningConfig()
     pose: PoseConfig | None = None
     sensor: SensorConfig | None = None
 
@@ -126,6 +177,12 @@ class DatasetConfig(Section):
             or not (self.drop_channels or self.add_rates or self.thinning == "stack"),
             "drop_channels, add_rates and thinning: stack need one number as input_dim. Give the sum.",
         )
+        if self.train_extractor.enabled:
+            require(
+                self.extractor is not None and self.extractor.trained is None and isinstance(self.feat_folder, str),
+                "train_extractor needs the extractor and the one feat_folder of `tadkit extract` with a pretrained "
+                "model. Make the project with `tadkit init --videos DIR --train-extractor`.",
+            )
         if self.pose or self.sensor:
             require(not (self.pose and self.sensor), "the files hold pose tracks or sensor tables. Keep one section.")
             require(

@@ -41,6 +41,13 @@ KEYS: dict[str, Affects] = {
     "dataset.feat_stride": Affects.DATA | _ROWS,
     "dataset.num_frames": Affects.DATA | _ROWS,
     "dataset.extractor": Affects.DATA | _ROWS,
+    "dataset.train_extractor": _TRAINING,
+    "dataset.train_extractor.enabled": _ROWS,
+    "dataset.train_extractor.method": _ROWS,
+    "dataset.train_extractor.stages": _ROWS,
+    "dataset.train_extractor.adapter_ratio": _ROWS,
+    "dataset.train_extractor.cache_gb": Affects.SPEED,
+    "dataset.train_extractor.chunk_frames": Affects.WEIGHTS,  # it changes the rounding
     "dataset.pose": Affects.DATA | _ROWS,
     "dataset.pose.body_size": Affects.DATA | _TRAINING,  # new files may come in another unit
     "dataset.sensor": Affects.DATA | _ROWS,
@@ -105,6 +112,8 @@ def affects(cfg: Config, key: str) -> Affects:
     while "." in listed and listed not in KEYS:
         listed = listed.rpartition(".")[0]
     effects = KEYS[listed]
+    if key.startswith("dataset.train_extractor.") and not cfg.dataset.train_extractor.enabled:
+        return effects if key.endswith(".enabled") else Affects.NOTHING
     if key == "dataset_name" and cfg.dataset.force_upsampling:  # it decides whether the rows are resized
         effects |= Affects.ROWS
     if key == "dataset.default_fps" and (cfg.dataset.sensor or cfg.dataset.pose):  # they are resampled to this rate

@@ -194,6 +194,9 @@ class TrainingBatches:
         clips, packing = self.clips(step)[rank() :: world_size()][part :: self.parts], self.collator.packing
         spare = self.max_slots - sum(packing.footprint(clip.length, packing.min_length) for clip in clips)
         slots = self.max_slots - spare // self.quantum * self.quantum
+        return self._collate(clips, step, slots)
+
+    def _collate(self, clips: Sequence[Clip], step: int, slots: int) -> Batch:
         return self.collator(clips, cropped=True, quantum=slots, span=self.span, segments=max(self.segments, 1))
 
 

@@ -59,7 +59,8 @@ def _rows(array: StoredArray, first: int, stop: int) -> StoredArray:
         return array.read(first + start, min(first + end, stop))
 
     name = f"{array.name} (counting from its row {first})" if first else array.name
-    return replace(array, name=name, shape=(stop - first, *array.shape[1:]), read=read)
+    filmed = array.filmed and array.filmed._replace(first_row=first)
+    return replace(array, name=name, shape=(stop - first, *array.shape[1:]), read=read, filmed=filmed)
 
 
 def _seconds(time: float) -> str:

@@ -22,10 +22,12 @@ from ..datasets.features.transforms import Scaling
 from ..errors import TadkitError, first_few
 from ..files import atomic_path, check_version
 from ..plugins import plugin_name
+from ..video.tuning import TunedWeights
 from .calibration import Calibration
 
 FORMAT_VERSION = 2
 SUFFIX = ".pth.tar"
+EXTRACTOR = "trained_extractor"  # how the names of its trained parts start
 _PREFIX = "module."
 _OWN_NAME = re.compile(r"epoch_\d+(_step_\d+)?\.pth\.tar")
 
@@ -65,6 +67,7 @@ class Checkpoint:
     lineage: Lineage = Lineage()
     calibration: Calibration = field(default_factory=Calibration)
     unloaded_losses: tuple[str, ...] = ()  # of plug-ins; only training needs them, so `config` leaves them out
+    base_digest: str | None = None  # of the pretrained extractor's weights, if parts of it were trained
 
     @property
     def videos(self) -> tuple[str, ...]:
@@ -72,7 +75,7 @@ class Checkpoint:
         return tuple(dict.fromkeys((*self.lineage.videos, *self.lineage.parent_videos)))
 
     def weights(self, *, ema: bool = True, with_losses: bool = False) -> dict[str, Tensor]:
-        """The detector's `state_dict`; `with_losses`, also the parameters that extra losses have of their own."""
+        """The detector's `state_dict`; `with_losses`, also what extra losses and the extractor have trained."""
         stored = self.ema_weights if ema else self.trained_weights
         if not isinstance(stored, Mapping) or not all(isinstance(value, Tensor) for value in stored.values()):
             kind = "EMA weights" if ema else "weights"
@@ -83,11 +86,22 @@ class Checkpoint:
         weights = {str(name).removeprefix(_PREFIX): value for name, value in stored.items()}
         return weights if with_losses else detector_weights(weights)
 
+    def tuned_extractor(self) -> TunedWeights | None:
+        """With the EMA weights. None if the extractor was not trained."""
+        if self.config is None or not self.config.dataset.train_extractor.enabled:
+            return None
+        if self.base_digest is None:
+            raise TadkitError(f"{self.path}: it does not say which weights its extractor started from. Copy it again.")
+        weights = extractor_weights(self.weights(with_losses=True))
+        return TunedWeights(self.config.dataset.train_extractor, self.base_digest, weights)
+
     def check_fits(self, cfg: Config, model: nn.Module) -> None:
         """Refuse a model or features that are not those of the checkpoint, and say what differs."""
         mismatches = []
         if self.config is not None:
             mismatches = changes(self.config, cfg, Affects.ROWS | Affects.OUTPUTS)
+        elif cfg.dataset.train_extractor.enabled:
+            mismatches = ["dataset.train_extractor.enabled: False -> True"]
         shapes = [
             {name: list(value.shape) for name, value in each.items()} for each in (self.weights(), model.state_dict())
         ]
@@ -106,7 +120,17 @@ class Checkpoint:
 
 
 def detector_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: value for name, value in weights.items() if not name.startswith("extra_losses.")}
+    return {name: value for name, value in weights.items() if not name.startswith(("extra_losses.", f"{EXTRACTOR}."))}
+
+
+def extractor_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies, so that they outlast the file or the step that they come from."""
+    prefix = f"{EXTRACTOR}."
+    return {
+        name.removeprefix(prefix): value.to("cpu", copy=True)
+        for name, value in weights.items()
+        if name.startswith(prefix)
+    }
 
 
 def checkpoint_name(epoch: int, extra_steps: int = 0) -> str:
@@ -178,6 +202,7 @@ def load_checkpoint(path: str | Path, epoch: int | None = None) -> Checkpoint:
         lineage=Lineage(extras.videos, extras.parent_videos, extras.digests),
         calibration=extras.calibration,
         unloaded_losses=unloaded_losses,
+        base_digest=extras.base_digest,
     )
 
 
@@ -193,6 +218,7 @@ class _Extras(BaseModel):
     plugins: dict[str, str] = {}  # the file or module of each one in use, for messages
     scaling: dict[str, list[FiniteFloat]] | None = None
     calibration: Calibration = Calibration()
+    base_digest: str | None = None
 
 
 def _config(path: Path, extras: _Extras) -> tuple[Config, tuple[str, ...]]:
@@ -246,6 +272,7 @@ def _content(checkpoint: Checkpoint) -> dict[str, Any]:
         "videos": list(lineage.videos),
         "parent_videos": list(lineage.parent_videos),
         "plugins": {plugin.key: plugin_name(plugin.module) for plugin in cfg.plugins},
+        "base_digest": checkpoint.base_digest,
         "digests": dict(lineage.digests),
         "state_dict": {_PREFIX + name: value for name, value in checkpoint.trained_weights.items()},
         "state_dict_ema": {_PREFIX + name: value for name, value in checkpoint.ema_weights.items()},

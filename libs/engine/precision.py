@@ -12,6 +12,7 @@ from ..datasets.batching import example_batch
 from ..errors import TadkitError, error_summary
 from ..modeling.detectors import Detector
 from ..modeling.objective import Objective
+from ..video.tuning import TrainedParts
 
 _log = logging.getLogger(__name__)
 # Smaller models gain nothing from bfloat16: their time goes into calls, not arithmetic.
@@ -63,9 +64,10 @@ def check_mps_can_train(cfg: Config, device: torch.device) -> None:
 
 
 def full_precision_parameters(model: nn.Module) -> set[nn.Parameter]:
-    """Those of batch normalisation, whose kernels want them in the precision of its running statistics."""
-    norms = (module for module in model.modules() if isinstance(module, nn.modules.batchnorm._NormBase))
-    return {parameter for norm in norms for parameter in norm.parameters()}
+    """Those of batch normalisation, whose kernels want them in the precision of its running statistics, and those
+    of a trained extractor."""
+    modules = (each for each in model.modules() if isinstance(each, nn.modules.batchnorm._NormBase | TrainedParts))
+    return {parameter for module in modules for parameter in module.parameters()}
 
 
 def cast_parameters(model: nn.Module, dtype: torch.dtype) -> None:

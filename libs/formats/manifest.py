@@ -1,5 +1,6 @@
 """`features.json`: how the features of a folder were made, and from which videos. No torch."""
 
+import hashlib
 from pathlib import Path
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
@@ -22,6 +23,16 @@ class VideoRecord(BaseModel):
     mtime_ns: int = 0
     sha256: str = ""
     features_sha256: str = ""  # of the .npy file as it was written
+
+    def describes(self, video: Path) -> bool:
+        """Whether that file has the content that was extracted."""
+        status = video.stat()
+        if status.st_size != self.size:
+            return False
+        if status.st_mtime_ns == self.mtime_ns:
+            return True
+        with video.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
 
 
 class Manifest(BaseModel):

@@ -14,7 +14,6 @@ _PERIODS = (4, 16, 64)  # steps between independent draws; each has an equal sha
 _ROWS = 64  # of the batch, that each draw mixes
 
 
-@torch.no_grad()
 def with_speed(batch: Batch, steps: Level, most: float, trunc_thresh: float) -> Batch:
     """Play each clip up to `most` times as fast or as slowly, with its segments.
 
@@ -42,7 +41,6 @@ def with_speed(batch: Batch, steps: Level, most: float, trunc_thresh: float) -> 
     return batch._replace(features=features, lengths=lengths, segments=inside, labels=labels)
 
 
-@torch.no_grad()
 def with_noise(batch: Batch, steps: Level, strength: float) -> Batch:
     """Add slowly varying Gaussian noise, drawn with `strength` squared times the covariance of the batch's features.
 
@@ -56,7 +54,7 @@ def with_noise(batch: Batch, steps: Level, strength: float) -> Batch:
     deviations = x.index_select(0, rows).float() - x.sum(dim=0, dtype=torch.float32) / batch.lengths.sum()
     weights = sum(_drift(x.shape[0], period, device) for period in _PERIODS) * steps.keep
     scale = strength / (_ROWS * len(_PERIODS)) ** 0.5
-    return batch._replace(features=torch.addmm(x, weights.to(x.dtype), deviations.to(x.dtype), alpha=scale))
+    return batch._replace(features=torch.addmm(x, weights.to(x.dtype), deviations.detach().to(x.dtype), alpha=scale))
 
 
 def _drift(length: int, period: int, device: torch.device) -> Tensor:

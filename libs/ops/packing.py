@@ -7,7 +7,7 @@ convolutions read the padding next to a video, where its norms have left their b
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -52,13 +52,14 @@ class Batch(NamedTuple):
     segments: Tensor  # (B, G, 2) steps from the start of the clip
     labels: Tensor  # (B, G); -1 where there is no segment
     span: int  # a multiple of the coarsest stride that no clip's length exceeds
+    filmed: Any = ()  # each clip's pictures, until an extractor that is being trained has filled `features`
 
     def to(self, device: torch.device) -> "Batch":
         moved = {name: tensor.to(device, non_blocking=True) for name, tensor in self.tensors().items()}
-        return Batch(**moved, span=self.span)
+        return Batch(**moved, span=self.span, filmed=self.filmed)
 
     def tensors(self) -> dict[str, Tensor]:
-        """All fields but `span`, by name."""
+        """The fields that are tensors, by name."""
         return {name: value for name, value in self._asdict().items() if isinstance(value, Tensor)}
 
 

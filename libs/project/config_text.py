@@ -17,6 +17,7 @@ _COMMENTS = {
     "feat_stride": "frames between rows",
     "num_frames": "frames that a row covers",
     "extractor": "so that `tadkit predict` treats new videos alike",
+    "train_extractor": "see docs/extractor-training.md",
     "pose": "the skeleton, and how channels are derived from it; see docs/poses.md",
     "sensor": "the tables' clock and columns; see docs/sensors.md",
     "downsample_rate": "rows in a step of the model; 1 may suit very short actions",

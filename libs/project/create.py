@@ -45,6 +45,7 @@ from .recordings import find_recordings, recording_store
 from .sensors import Clock
 from .settings import project_settings
 from .sides import earlier_sides, report_split
+from .tuning import with_trained_extractor
 
 if TYPE_CHECKING:
     from ..engine.checkpoints import Checkpoint
@@ -70,6 +71,7 @@ class Request:
     clock: Clock = field(default_factory=Clock)
     device: str | None = None  # of the extractor
     float32: bool = False
+    train_extractor: bool = False
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,10 @@ def _config_values(
             values.setdefault(section, {}).update(settings)
         else:
             values[section] = settings
+    if tuned is not None and tuned.dataset.train_extractor.enabled:
+        values["dataset"]["train_extractor"] = tuned.dataset.train_extractor.model_dump(exclude_defaults=True)
+    elif request.train_extractor:
+        values = with_trained_extractor(values)
     if split.on_test:
         log.info("The held-out videos are a test set, so validation during training is off.")
         values["train_cfg"]["val_every"] = 0

@@ -31,6 +31,7 @@ class Sampling:
     fps: float | None = None
     stride: int | None = None
     window: int | None = None
+    size: int | None = None
 
 
 def match_videos(collector: Collector, paths: Sequence[Path], skip_missing: bool) -> list[Path]:
@@ -72,7 +73,7 @@ def extractor_settings(sampling: Sampling, tuned: Config | None) -> ExtractorCon
         raise TadkitError(
             "The checkpoint's features were not made by `tadkit extract`. Make them alike; use --features."
         )
-    settings = resolve_settings(**tuned.dataset.extractor.model_dump() | stated)
+    settings = resolve_settings(**tuned.dataset.extractor.model_dump(exclude={"trained"}) | stated)
     trained = FeatureSpec(extractor=tuned.dataset.extractor)
     _agree(trained, FeatureSpec(extractor=settings), "the checkpoint", "the options")
     return settings

@@ -61,6 +61,7 @@ def check_same_features(out: Path, kept: Config, proposed: Config) -> None:
             "file_prefix": data.file_prefix or None,
             "file_ext": data.file_ext,
             "input_dim": data.width,
+            "train_extractor.enabled": data.train_extractor.enabled and proposed.dataset.train_extractor.enabled,
             "init_from": cfg.train_cfg.init_from if proposed.train_cfg.init_from else None,
         }
 

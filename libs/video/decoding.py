@@ -1,10 +1,13 @@
 """Sampling the pictures of a video by time, as a player would show them."""
 
 import heapq
+import math
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -21,6 +24,8 @@ MAX_PIXELS = 8192 * 8192
 MAX_GAP_SECONDS = 3600
 REORDERED_FRAMES = 16  # the most that H.264 allows
 TIE_SECONDS = 1e-3  # Matroska rounds timestamps to this
+# Seconds before the target that a seek aims at, in turn: a key frame may be shown later than the index says.
+_SEEK_LEADS = (0.0, 2.0, math.inf)
 CONVERT = "Copy it again, or convert it with: ffmpeg -i VIDEO fixed.mp4"
 
 
@@ -29,32 +34,46 @@ class Sampler:
 
     Samples [a, b) are thus centred at (a + b) / 2 / fps. The whole picture is scaled, since a crop would hide whatever
     happens at the sides. There is at least one sample, and `duration` is known after the last.
+
+    It starts at sample `first`, and takes each `delay` seconds later than that grid says.
     """
 
-    def __init__(self, path: Path, fps: float, size: int) -> None:
+    def __init__(self, path: Path, fps: float, size: int, first: int = 0, delay: float = 0.0) -> None:
         self.path, self.fps, self.size = path, fps, size
+        self.first, self.delay = first, delay
         self.duration = 0.0
 
     def __iter__(self) -> Generator[np.ndarray, None, None]:
         if not self.path.is_file():
             raise BadVideo(f"{self.path}: there is no such video file. Check the path.")
         try:
-            with self.path.open("rb") as file:
-                try:
-                    container = av.open(file, "r", options={"max_pixels": str(MAX_PIXELS)}, container_options=CONFINED)
-                except (av.FFmpegError, OSError):
-                    cause = "this is not a whole video in a known container (MP4, MOV, MKV, AVI and the like)"
-                    raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
-                with container, closing(self._decode(container)) as frames:
-                    yield from self._sample(self._timeline(container, frames))
+            for lead in _SEEK_LEADS:
+                with self.path.open("rb") as file, self._open(file) as container:
+                    stream = self._stream(container)
+                    origin = _seek(container, stream, self._time(self.first) - lead)
+                    with closing(self._decode(container, stream)) as frames:
+                        opening = list(islice(frames, 1))
+                        if origin is None or _starts_by(opening, origin + self._time(self.first)):
+                            yield from self._sample(self._timeline(container, chain(opening, frames), origin))
+                            return
         except av.FFmpegError as error:
             cause = f"decoding failed after {self.duration:.1f} s ({error.strerror})"
             raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
         except OSError as error:
             raise BadVideo(f"{self.path}: cannot be read ({error.strerror}). Check the file.") from None
 
+    def _open(self, file: BinaryIO) -> InputContainer:
+        try:
+            return av.open(file, "r", options={"max_pixels": str(MAX_PIXELS)}, container_options=CONFINED)
+        except (av.FFmpegError, OSError):
+            cause = "this is not a whole video in a known container (MP4, MOV, MKV, AVI and the like)"
+            raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
+
+    def _time(self, sample: int) -> float:
+        return (sample + 0.5) / self.fps + self.delay
+
     def _sample(self, timeline: Iterator[tuple[av.VideoFrame, float]]) -> Iterator[np.ndarray]:
-        scaler, count, frame = VideoReformatter(), 0, None
+        scaler, count, frame = VideoReformatter(), self.first, None
         matrix: np.ndarray | None = None
 
         def convert(frame: av.VideoFrame) -> np.ndarray:
@@ -64,22 +83,23 @@ class Sampler:
         for frame, until in timeline:
             matrix = _display_matrix(frame) if matrix is None else matrix
             picture = None
-            while (count + 0.5) / self.fps < until - TIE_SECONDS:
+            while self._time(count) < until - TIE_SECONDS:
                 picture = convert(frame) if picture is None else picture
                 yield picture
                 count += 1
             self.duration = max(self.duration, until)
         if frame is None or self.duration <= 0:
             raise BadVideo(f"{self.path}: no picture in it could be decoded. {CONVERT}")
-        if count == 0:
+        if count == self.first:
             yield convert(frame)
 
     def _timeline(
-        self, container: InputContainer, frames: Iterator[av.VideoFrame]
+        self, container: InputContainer, frames: Iterator[av.VideoFrame], origin: float | None
     ) -> Iterator[tuple[av.VideoFrame, float]]:
         """Each frame, and the time at which it leaves the screen, in seconds on a player's clock."""
         is_avi = container.format.name == "avi"
-        origin = None if container.start_time is None or is_avi else container.start_time / av.time_base
+        if container.start_time is not None and not is_avi:
+            origin = container.start_time / av.time_base
         shown, since, until = None, 0.0, 0.0
         for frame, stamp in _timestamps(frames, REORDERED_FRAMES if is_avi else 0):
             origin = stamp if origin is None else origin
@@ -94,7 +114,7 @@ class Sampler:
         if shown is not None:
             yield shown, until
 
-    def _decode(self, container: InputContainer) -> Generator[av.VideoFrame, None, None]:
+    def _stream(self, container: InputContainer) -> av.VideoStream:
         films = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not films:
             raise BadVideo(f"{self.path}: the file has no video track. Is it the right file?")
@@ -106,6 +126,9 @@ class Sampler:
         if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise BadVideo(f"{self.path}: its pictures are over the limit of 8192 x 8192 pixels. Scale it down.")
         stream.codec_context.thread_type = "AUTO"
+        return stream
+
+    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Generator[av.VideoFrame, None, None]:
         reached = 0.0
         for packet in container.demux():
             stamp = packet.pts if packet.pts is not None else packet.dts
@@ -117,6 +140,25 @@ class Sampler:
         stated = stated_seconds(container, stream)
         if reached < stated - max(1.0, 0.01 * stated):
             raise BadVideo(f"{self.path}: the file is cut off at {reached:.1f} s of {stated:.1f} s. {CONVERT}")
+
+
+def _seek(container: InputContainer, stream: av.VideoStream, seconds: float) -> float | None:
+    """Go to a key frame before that time, and give the timestamp of time 0. None if decoding starts at the top.
+
+    Only containers that list their key frames are trusted. An AVI with reordered frames has no true timestamps.
+    """
+    kind = container.format.name.partition(",")[0]
+    listed = kind in ("mov", "matroska") or (kind == "avi" and not stream.codec_context.has_b_frames)
+    if seconds < 1 or not listed or container.start_time is None or stream.start_time is None or not stream.time_base:
+        return None
+    origin = float(stream.start_time * stream.time_base) if kind == "avi" else container.start_time / av.time_base
+    with suppress(av.FFmpegError):  # a file that was written as a live stream may have no index
+        container.seek(int((origin + seconds) / stream.time_base), stream=stream)
+    return origin
+
+
+def _starts_by(opening: list[av.VideoFrame], timestamp: float) -> bool:
+    return any(frame.time is not None and frame.time <= timestamp for frame in opening)
 
 
 def _timestamps(frames: Iterator[av.VideoFrame], depth: int) -> Iterator[tuple[av.VideoFrame, float | None]]:

@@ -15,6 +15,7 @@ class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
     in_bfloat16 = False
+    reach = 0  # the pictures to either side that `pictures` looks at, through adapters
 
     def __init__(
         self,
@@ -31,7 +32,18 @@ class Encoder(nn.Module):
 
     def pictures(self, pictures: Tensor) -> Tensor:
         """(N, size, size, 3) bytes -> (N, ...)."""
-        return (pictures.permute(0, 3, 1, 2) - self.mean) / self.std
+        return self.normalised(pictures)
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        """(..., size, size, 3) from 0 to 255 -> (..., 3, size, size), as the network takes them."""
+        return (pictures.movedim(-1, -3) - self.mean) / self.std
+
+    def example(self) -> Tensor:
+        """The smallest input of `run_network`."""
+        return self.mean.new_zeros(1, 3, self.size, self.size)
+
+    def run_network(self, inputs: Tensor) -> Tensor:
+        return self.call(inputs)
 
     def positions(self, window: int) -> Tensor:
         """Which of a window's pictures `rows` takes."""
@@ -50,7 +62,10 @@ class ImageEncoder(Encoder):
     """
 
     def pictures(self, pictures: Tensor) -> Tensor:
-        return as_map(self.call(super().pictures(pictures)))
+        return self.run_network(self.normalised(pictures))
+
+    def run_network(self, inputs: Tensor) -> Tensor:
+        return as_map(self.call(inputs))
 
     def rows(self, windows: Tensor) -> Tensor:
         maps = windows.float()
@@ -71,15 +86,22 @@ class PackedResNetEncoder(ImageEncoder):
 
 
 class VideoEncoder(Encoder):
-    """`call` turns clips, (B, frames, 3, H, W), into (B, D). A window of another length is resampled evenly."""
+    """`call` turns clips, (B, frames, 3, H, W), into (B, D). A window of another length is resampled evenly.
+
+    With `ExtractorConfig.clip`, it gives all the rows of each clip: (B, rows, D).
+    """
 
     frames: int
+    time_steps: int | None = None  # of a clip's tokens, if they are known to be ordered by time
+
+    def example(self) -> Tensor:
+        return self.mean.new_zeros(1, self.frames, 3, self.size, self.size)
 
     def positions(self, window: int) -> Tensor:
         return ((torch.arange(self.frames) + 0.5) * window / self.frames).long()
 
     def rows(self, windows: Tensor) -> Tensor:
-        return self.call(windows)
+        return self.call(windows).flatten(0, -2)
 
 
 def as_map(features: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -19,6 +19,9 @@ from .extractor import Extractor
 from .feature_files import is_as_recorded, save_features, sha256
 from .presets import DEFAULT_MODEL, PRESETS, describe
 from .sources import BadVideo, find_videos
+
+if TYPE_CHECKING:
+    from .tuning import TunedWeights
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +46,13 @@ def extract_videos(
     *,
     device: str | None = None,
     float32: bool = False,
+    tuned: "TunedWeights | None" = None,
 ) -> Extraction:
     """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out.
 
-    `device` and `float32` are those of `Extractor`.
+    `device`, `float32` and `tuned` are those of `Extractor`.
     """
+    settings = tuned.marked(settings) if tuned else settings
     videos, result = find_videos(paths), Extraction()
     busy = TadkitError(f"{out}: another extraction is writing here. Wait for it, or choose another folder.")
     with locked(out / ".lock", busy):  # two runs would each drop the other's videos from the manifest
@@ -61,7 +66,7 @@ def extract_videos(
                 else:
                     pending.append(path)
         if pending:
-            extractor = Extractor(settings, device, float32=float32)
+            extractor = Extractor(settings, device, float32=float32, tuned=tuned)
             manifest = manifest or Manifest(extractor=settings, width=extractor.width, videos={})
             if manifest.width != extractor.width:
                 cause = f"its features have width {manifest.width}, but {settings.model} now gives {extractor.width}"
@@ -76,7 +81,7 @@ def extract_videos(
 def _extract(paths: list[Path], out: Path, extractor: Extractor, manifest: Manifest, result: Extraction) -> None:
     settings = extractor.settings
     log.info("Extracting on %s in %s with %s", str(extractor.device).upper(), extractor.precision, describe(settings))
-    if extractor.device.type == "cpu" and settings.model == PRESETS[DEFAULT_MODEL].model:
+    if extractor.device.type == "cpu" and settings.model == PRESETS[DEFAULT_MODEL].model and not settings.trained:
         log.info("Without a GPU, --model resnet18 is much faster.")
     manifest.save(out)
     next_save = 0.0

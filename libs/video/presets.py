@@ -19,23 +19,30 @@ MAX_WINDOW = 1024
 
 
 def resolve_settings(
-    model: str | None = None, fps: float | None = None, window: int | None = None, stride: int | None = None
+    model: str | None = None,
+    fps: float | None = None,
+    window: int | None = None,
+    stride: int | None = None,
+    size: int | None = None,
+    clip: int | None = None,
 ) -> ExtractorConfig:
     """Complete settings: the model by its hub name or absolute path, and its defaults for what is not given."""
-    given = {key: value for key, value in {"fps": fps, "window": window, "stride": stride}.items() if value is not None}
+    options = {"fps": fps, "window": window, "stride": stride, "size": size, "clip": clip}
+    given = {key: value for key, value in options.items() if value is not None}
     settings = validate(ExtractorConfig, _defaults(str(model or DEFAULT_MODEL)).model_dump() | given, "extractor")
     check_limits(settings)
     return settings
 
 
 def check_limits(settings: ExtractorConfig) -> None:
-    if settings.fps > MAX_FPS or settings.window > MAX_WINDOW:
+    if settings.fps > MAX_FPS or (settings.clip or settings.window) > MAX_WINDOW:
         raise TadkitError(f"{describe(settings)}: choose an fps of at most {MAX_FPS} and a window up to {MAX_WINDOW}.")
 
 
 def describe(settings: ExtractorConfig) -> str:
     """The settings as the options that give them."""
-    return f"--model {settings.model} --fps {settings.fps:.12g} --window {settings.window} --stride {settings.stride}"
+    text = settings.as_options()
+    return f"{text} (as trained by a run: {settings.trained})" if settings.trained else text
 
 
 def _defaults(model: str) -> ExtractorConfig:

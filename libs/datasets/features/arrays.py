@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -27,6 +27,13 @@ _USUAL_KEYS = ("feats", "features")
 _last_inflated = threading.local()
 
 
+class Filmed(NamedTuple):
+    """The video that rows were extracted from, for an extractor that is trained to make them anew."""
+
+    path: Path
+    first_row: int = 0
+
+
 @dataclass(frozen=True)
 class StoredArray:
     """`read(start, stop)` gives a new array of those rows, and may be called from several threads."""
@@ -36,6 +43,7 @@ class StoredArray:
     dtype: np.dtype
     read: Callable[[int, int], np.ndarray]
     notes: Mapping[str, int] = field(default_factory=dict)  # counts of what was left out or filled in
+    filmed: Filmed | None = None
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "fiub":

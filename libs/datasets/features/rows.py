@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from types import ModuleType
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ...errors import TadkitError
 from ...structures import TimeGrid
 from .arrays import StoredArray, in_memory, reading
 from .gaps import Gaps
-from .transforms import InputStage, Scaling
+from .transforms import Array, InputStage, Scaling
 
 MAX_ROW_GAP = 2  # between joined files: optical flow needs one frame more than RGB, so it can be a row shorter
 
@@ -42,6 +43,7 @@ class VideoFeatures:
         self.length = math.ceil(self.source_length / self.stage.merge)
         self.block_rows = max(BLOCK_VALUES // self.stored_width, 2)  # to read at a time
         self.grid = self._grid(cfg, data.default_fps or fps, duration)
+        self.filmed = parts[0].filmed
         self.is_derived = data.pose is not None
         self._keep_every = cfg.keep_every
         self._resized = cfg.resizes_rows and rows != self.source_length
@@ -107,19 +109,46 @@ class VideoFeatures:
             rows = rows.astype(np.float32)
         return self.stage.derive(rows)[start - first :]
 
-    def _read_source(self, start: int, stop: int) -> np.ndarray:
+    def stored_range(self, start: int, stop: int) -> tuple[int, int]:
+        """The stored rows that steps [start, stop) are made of."""
+        return self._stored_range(*self._source_range(start, stop))
+
+    def steps_from(self, stored: Array, start: int, stop: int, scaling: Scaling | None, xp: ModuleType) -> Array:
+        """What `read` would give if the `stored_range` of these steps held other rows, such as a tensor's."""
+        first, last = self._source_range(start, stop)
+        rows = self._resize(stored, first, last, xp) if self._resized else stored[:: self._keep_every]
+        return self.stage.finish(self.stage.derive(rows, xp)[start * self.stage.merge - first :], scaling, xp)
+
+    def _source_range(self, start: int, stop: int) -> tuple[int, int]:
+        first = start * self.stage.merge
+        return max(first - 1, 0) if self.stage.add_rates else first, min(stop * self.stage.merge, self.source_length)
+
+    def _stored_range(self, start: int, stop: int) -> tuple[int, int]:
+        """Of source rows."""
         if not self._resized:
-            return self.read_stored(start * self._keep_every, (stop - 1) * self._keep_every + 1, self._keep_every)
-        # Linear interpolation between the centres of the rows, as PyTorch's with align_corners=False.
-        last = self.stored_length - 1
-        position = np.clip((np.arange(start, stop) + 0.5) * self.stored_length / self.source_length - 0.5, 0, last)
+            return start * self._keep_every, (stop - 1) * self._keep_every + 1
+        position = self._positions(start, stop)
+        return int(position[0]), min(int(position[-1]) + 2, self.stored_length)
+
+    def _positions(self, start: int, stop: int) -> np.ndarray:
+        """Of resized rows among the stored ones, as in PyTorch's interpolation with align_corners=False."""
+        position = (np.arange(start, stop) + 0.5) * self.stored_length / self.source_length - 0.5
+        return np.clip(position, 0, self.stored_length - 1)
+
+    def _read_source(self, start: int, stop: int) -> np.ndarray:
+        if self._resized:
+            return self._resize(self.read_stored(*self._stored_range(start, stop)), start, stop, np)
+        return self.read_stored(*self._stored_range(start, stop), self._keep_every)
+
+    def _resize(self, stored: Array, start: int, stop: int, xp: ModuleType) -> Array:
+        """Source rows, by straight lines between the rows of their `_stored_range`."""
+        position = self._positions(start, stop)
         below = position.astype(np.int64)
-        above = np.minimum(below + 1, last)
-        first = int(below[0])
-        rows = self.read_stored(first, int(above[-1]) + 1)
-        low, out = rows[below - first], rows[above - first]
+        share: Array = (position - below).astype(np.float32)[:, None]
+        below -= below[0]
+        low, out = stored[below], stored[np.minimum(below + 1, len(stored) - 1)]
         out -= low
-        out *= (position - below).astype(np.float32)[:, None]
+        out *= share if xp is np else stored.new_tensor(share)
         out += low
         return out
 

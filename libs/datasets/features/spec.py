@@ -38,6 +38,10 @@ class FeatureSpec:
     def differences(self, other: "FeatureSpec") -> list[str]:
         """A line `key: own value -> the other's` for each value that both know and that differs."""
         own, others = dotted(self.as_keys()), dotted(other.as_keys())
+        if self.extractor and other.extractor:  # what an extractor leaves unset is known too
+            for key in (f"extractor.{name}" for name in ExtractorConfig.model_fields):
+                own.setdefault(key, None)
+                others.setdefault(key, None)
         shared = [key for key in own if key in others]
         return [f"{key}: {own[key]} -> {others[key]}" for key in shared if not _same(key, own[key], others[key])]
 

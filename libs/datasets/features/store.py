@@ -1,12 +1,14 @@
 """Where each video's feature files are."""
 
 import os
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from ...config.dataset import DatasetConfig, as_list
 from ...errors import TadkitError
+from ...formats.manifest import read_manifest
 from ...formats.poses import by_video
-from .arrays import StoredArray, hdf5_entry, open_array, open_collection, reading
+from .arrays import Filmed, StoredArray, hdf5_entry, open_array, open_collection, reading
 from .recordings import open_recording, track_file
 
 _ACTIONFORMER = "https://github.com/happyharrycn/actionformer_release"
@@ -34,6 +36,8 @@ class FeatureStore:
     def of(data: DatasetConfig) -> "FeatureStore":
         if data.pose or data.sensor:
             return RecordingStore(data)
+        if data.train_extractor.enabled:
+            return FilmStore(data)
         return FeatureStore(data.feat_folder, data.file_prefix, data.file_ext)
 
     def missing(self, video: str) -> list[str]:
@@ -82,6 +86,30 @@ class RecordingStore(FeatureStore):
 
     def missing(self, video: str) -> list[str]:
         return [] if self.prefix + video in self._tracks else super().missing(video)
+
+
+class FilmStore(FeatureStore):
+    """A folder that `tadkit extract` has filled. Its manifest says where each video is."""
+
+    def __init__(self, data: DatasetConfig) -> None:
+        self._folder = folder = as_list(data.feat_folder)[0]
+        assert data.extractor is not None
+        self._command = f"tadkit extract VIDEOS --out {folder} {data.extractor.as_options()}"
+        if (manifest := read_manifest(folder)) is None:
+            raise TadkitError(f"{folder}: training the extractor starts from its features. Run: {self._command}")
+        super().__init__(folder, data.file_prefix, data.file_ext)
+        self._records = manifest.videos
+
+    def open(self, video: str, fps: float | None = None) -> list[StoredArray]:
+        remedy = f"If the videos have moved or changed, run: {self._command}"
+        if (record := self._records.get(self.prefix + video)) is None:
+            raise TadkitError(f"{self._folder}: it does not say where the video '{video}' is. Run: {self._command}")
+        if not (path := Path(record.source)).is_file():
+            raise TadkitError(f"{path}: not found, and a trained extractor reads the video itself. {remedy}")
+        with reading(path):
+            if not record.describes(path):
+                raise TadkitError(f"{path}: this is not the video that was extracted. Put that back. {remedy}")
+        return [replace(part, filmed=Filmed(path)) for part in super().open(video, fps)]
 
 
 def check_id(video: str) -> str:

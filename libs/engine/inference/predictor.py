@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm
 
 from ...config import Config
+from ...config.dataset import ExtractorConfig
 from ...config.schema import TestConfig
 from ...datasets import VideoFeatures
 from ...datasets.batching import Collator
@@ -23,6 +24,7 @@ from ...ops.distributed import gather, rank, world_size
 from ...ops.packing import Batch
 from ...prefetch import read_ahead
 from ...structures import Detections
+from ...video.tuning import TunedWeights
 from ..checkpoints import Checkpoint
 from ..precision import cast_parameters, working_dtype
 from ..runtime import computing_on, explained_memory_errors, is_out_of_memory, own_device
@@ -30,6 +32,7 @@ from .batch_size import prediction_slots
 from .chunks import Chunk, batches, chunks
 from .long_events import LongEvents
 from .suppression import ScoredSegments, nms, tile_span, tiled_nms
+from .tuned_rows import TunedRows
 
 _log = logging.getLogger(__name__)
 _MAX_LEVELS = 16
@@ -42,6 +45,8 @@ class Predictor:
         self, detector: Detector[Any], cfg: Config, classes: Sequence[str], scaling: Scaling | None = None
     ) -> None:
         self.scaling = scaling
+        self.tuned: TunedWeights | None = None  # the extractor's trained parts
+        self._tuned_rows: TunedRows | None = None
         self.cfg, self.classes, self.device = cfg, tuple(classes), own_device(cfg)
         self.dtype = working_dtype(cfg, detector, self.device)
         cast_parameters(detector, self.dtype)
@@ -54,7 +59,23 @@ class Predictor:
         detector = build_unseeded(cfg)
         checkpoint.check_fits(cfg, detector)
         detector.load_state_dict(checkpoint.weights())
-        return cls(detector, cfg, checkpoint.classes or classes, checkpoint.scaling)
+        predictor = cls(detector, cfg, checkpoint.classes or classes, checkpoint.scaling)
+        predictor.tuned = checkpoint.tuned_extractor()
+        return predictor
+
+    @property
+    def extractor_settings(self) -> ExtractorConfig | None:
+        """Of the features that the detector takes."""
+        settings = self.cfg.dataset.extractor
+        return self.tuned.marked(settings) if self.tuned and settings else settings
+
+    def own_rows(self, videos: Sequence[VideoFeatures]) -> Sequence[VideoFeatures]:
+        """A data set's videos with the rows that the detector was trained for."""
+        if self.tuned is None:
+            return videos
+        if self._tuned_rows is None or self._tuned_rows.tuned is not self.tuned:
+            self._tuned_rows = TunedRows(self.cfg, self.tuned, self.device)
+        return [self._tuned_rows.of(video) for video in videos]
 
     def detect(
         self,
@@ -66,7 +87,7 @@ class Predictor:
         shared: bool = True,
     ) -> Detections:
         """By video and then by falling score. If `shared`, each process of a job takes a part, and gets all."""
-        settings = settings or self.cfg.test_cfg
+        videos, settings = self.own_rows(videos), settings or self.cfg.test_cfg
         order = sorted(range(len(videos)), key=lambda n: -videos[n].length)
         order = order[rank() :: world_size()] if shared else order
         parts = [[np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)]]

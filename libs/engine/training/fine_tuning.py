@@ -35,6 +35,8 @@ def start_from(detector: Detector[Any], cfg: Config, classes: Sequence[str], che
     if checkpoint.config is not None:
         settings = changes(checkpoint.config, cfg, Affects.OUTPUTS | Affects.ROWS)
         settings = [line for line in settings if not line.startswith(_MAY_CHANGE)]
+        if not checkpoint.config.dataset.train_extractor.enabled:  # a trained extractor starts as the frozen one
+            settings = [line for line in settings if not line.startswith("dataset.train_extractor.")]
     checkpoint.refuse(settings or differences(*shapes))
 
     known = {name: row for row, name in enumerate(checkpoint.classes or ())}

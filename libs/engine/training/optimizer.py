@@ -15,6 +15,7 @@ from ...errors import TadkitError, first_few
 from ...ops.distributed import copy_from_first_process, sum_over_processes
 from ...ops.fused import gpu
 from ...ops.packing import round_up
+from ..checkpoints import EXTRACTOR
 from ..precision import cast_parameters, full_precision_parameters
 
 _STATES = {"AdamW": ("exp_avg", "exp_avg_sq"), "SGD": ("momentum_buffer",)}
@@ -79,7 +80,10 @@ class FlatOptimizer:
 
     def __init__(self, model: nn.Module, cfg: Config, dtype: torch.dtype) -> None:
         self.model, self.opt, self.clip = model, cfg.opt, cfg.train_cfg.clip_grad_l2norm
-        self.groups = parameter_groups(model, cfg.opt)
+        opt, tuning = cfg.opt, cfg.dataset.train_extractor
+        if hasattr(model, EXTRACTOR):
+            opt = opt.model_copy(update={"rate_factors": {EXTRACTOR: tuning.rate_factor, **opt.rate_factors}})
+        self.groups = parameter_groups(model, opt)
         named = {stored_name(name): parameter for name, parameter in model.named_parameters()}
         self.parameters = {name: named[name] for group in self.groups for name in group.names}
         # Frozen parameters have no optimiser state and no average; this is their one exact copy.

@@ -10,13 +10,16 @@ from torch import Tensor, nn
 from torch.fx.experimental import _config as shape_config
 
 from ...config import Config
+from ...datasets.features.transforms import Scaling
 from ...errors import TadkitError, error_summary, first_few
 from ...modeling.detectors import Detector
 from ...modeling.objective import Objective
 from ...ops.distributed import rank, sum_over_processes, world_size
 from ...ops.packing import Batch
+from ...video.trainable import TrainableExtractor
 from ..precision import working_dtype
 from .cuda_graphs import CaptureObstacles, GraphedStep
+from .frames import FrameObjective
 from .optimizer import FlatOptimizer
 from .schedule import ema_rate, learning_rate
 
@@ -24,12 +27,26 @@ _log = logging.getLogger(__name__)
 
 
 class Stepper:
-    """Trains `detector`, which it moves to `device` and to the working precision."""
+    """Trains `detector`, which it moves to `device` and to the working precision.
 
-    def __init__(self, detector: Detector[Any], cfg: Config, device: torch.device, steps_per_epoch: int) -> None:
+    With an `extractor`, the batches hold pictures, and its rows get the `scaling` here.
+    """
+
+    def __init__(
+        self,
+        detector: Detector[Any],
+        cfg: Config,
+        device: torch.device,
+        steps_per_epoch: int,
+        extractor: TrainableExtractor | None = None,
+        scaling: Scaling | None = None,
+    ) -> None:
         self.cfg, self.steps_per_epoch, self.parts = cfg, steps_per_epoch, cfg.loader.micro_batches
         self.detector, self.objective = detector, Objective(detector, cfg).to(device).train()
         self.dtype = working_dtype(cfg, self.objective, device)
+        if extractor is not None:
+            extractor.compute_in(self.dtype)
+            self.objective = FrameObjective(detector, cfg, extractor, scaling).to(device).train()
         self.optimizer = FlatOptimizer(self.objective, cfg, self.dtype)
         self.generator = (
             torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator

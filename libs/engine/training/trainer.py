@@ -19,13 +19,15 @@ from ...errors import TadkitError, first_few
 from ...modeling.detectors import build_detector
 from ...ops.distributed import copy_from_first_process, rank, sum_over_processes, world_size
 from ...plugins import how_to_load
+from ...video.tuning import TunedWeights
 from ..calibration import calibrate_on_training
-from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, load_checkpoint
+from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, extractor_weights, load_checkpoint
 from ..checks import check_dataset
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
 from ..runtime import compiler_works, computing_on, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
 from .fine_tuning import start_from
+from .frames import FrameBatches, trainable_extractor
 from .inputs import choose_scaling, lineage_of, longest_actions
 from .listeners import Listener, RunStart, StepReport, ValidationReport
 from .logs import ProgressBar, TensorBoardLog, TrainingLog
@@ -84,6 +86,8 @@ def train(
 
 def _train(cfg: Config, options: _Options) -> Path:
     remedy = "Raise loader.micro_batches, lower dataset.max_seq_len, or set runtime.cache_features=false."
+    if cfg.dataset.train_extractor.enabled:
+        remedy = "Lower dataset.train_extractor.chunk_frames, or raise loader.micro_batches."
     with explained_memory_errors(remedy), computing_on(own_device(cfg), cfg):
         checkpoint = resume_point(options.resume)
         # Checkpoints that were asked for stay, also when the run is resumed without asking again.
@@ -119,6 +123,8 @@ class Trainer:
         self.scaling = checkpoint.scaling if checkpoint else choose_scaling(measured, parent)
         self.lineage = lineage_of(self.dataset, checkpoint or parent)
         self.calibration = checkpoint.calibration if checkpoint else calibrate_on_training(self.dataset, self.scaling)
+        if cfg.dataset.train_extractor.enabled:  # the stored rows are not those that the model will see
+            self.calibration = self.calibration.model_copy(update={"familiar": None})
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None
         if self.validator is None:
             warn_if_unscorable(cfg)
@@ -137,12 +143,15 @@ class Trainer:
         if cfg.model.step_head:
             for member in detector.members:
                 member.step_head.longest.copy_(torch.from_numpy(longest_actions(self.dataset)))
-        self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch)
+        self.extractor = trainable_extractor(cfg, self.device, checkpoint or parent)
+        self.stepper = Stepper(detector, cfg, self.device, self.steps_per_epoch, self.extractor, self.scaling)
         if checkpoint is not None:
             self.step, self.threshold = restore(self.stepper, checkpoint, self.dataset.classes), checkpoint.threshold
-        self.batches = TrainingBatches(
-            self.dataset, cfg, detector.packing, self.device, self.stepper.dtype, self.scaling
-        )
+        packing, dtype = detector.packing, self.stepper.dtype
+        if self.extractor is None:
+            self.batches = TrainingBatches(self.dataset, cfg, packing, self.device, dtype, self.scaling)
+        else:
+            self.batches = FrameBatches(self.dataset, cfg, packing, self.extractor, dtype)
         self._choose_fast_paths()
 
     def _choose_fast_paths(self) -> None:
@@ -150,7 +159,7 @@ class Trainer:
         pays = on_gpu and self.steps - self.step >= _COMPILE_FROM_STEPS
         if (pays if runtime.compile == "auto" else runtime.compile) and compiler_works(self.device):
             stepper.compile()
-        if on_gpu and runtime.cuda_graphs and world_size() == 1:
+        if on_gpu and runtime.cuda_graphs and world_size() == 1 and self.extractor is None:
             example = example_batch(self.cfg, stepper.detector.packing, dtype=stepper.dtype).to(self.device)
             stepper.capture(self.batches.max_slots, example if self.cfg.plugins else None)
 
@@ -250,8 +259,11 @@ class Trainer:
             return
         optimizer = self.stepper.optimizer
         copy_from_first_process(self.stepper.objective.buffers())  # each has its own batch norms' statistics
-        weights = detector_weights(optimizer.model_state(optimizer.ema))
-        score, self.threshold, self.calibration = self.validator(weights, self.calibration)
+        weights = optimizer.model_state(optimizer.ema)
+        if self.extractor is not None:
+            tuning, base = self.extractor.tuning, self.extractor.base_digest
+            self.validator.predictor.tuned = TunedWeights(tuning, base, extractor_weights(weights))
+        score, self.threshold, self.calibration = self.validator(detector_weights(weights), self.calibration)
         for listener in self.listeners:
             listener.on_validation(ValidationReport(self.step, self.step // self.steps_per_epoch, score))
 
@@ -275,6 +287,7 @@ class Trainer:
             scaling=self.scaling,
             lineage=self.lineage,
             calibration=self.calibration,
+            base_digest=self.extractor.base_digest if self.extractor else None,
         )
         for listener in self.listeners:
             listener.on_checkpoint(checkpoint.path)

@@ -31,6 +31,7 @@ from ....errors import TadkitError
 from ....names import VIDEO_SUFFIXES
 from ....video import MANIFEST, Manifest, describe, read_manifest
 from ....video.sources import file_version
+from ....video.tuning import TunedWeights
 from ..predictor import Predictor
 from .finding import Input, split_name
 from .videos import VideoReader, on_disk
@@ -43,18 +44,21 @@ _BLOCK_VALUES = 2**22
 class InputReader:
     """`fps` and `duration` (seconds) are what the user says about the video that features came from, or None."""
 
-    def __init__(self, cfg: Config, device: torch.device) -> None:
-        self.cfg, self.data, self.device = cfg, cfg.dataset, device
+    def __init__(self, cfg: Config, device: torch.device, tuned: TunedWeights | None = None) -> None:
+        assert (tuned is not None) == cfg.dataset.train_extractor.enabled
+        self.cfg, self.data, self.device, self.tuned = cfg, cfg.dataset, device, tuned
         self._rate_announced = False
 
     @classmethod
     def of(cls, predictor: Predictor) -> Self:
-        return cls(predictor.cfg, predictor.device)
+        return cls(predictor.cfg, predictor.device, predictor.tuned)
 
     @functools.cached_property
     def _videos(self) -> VideoReader:
         assert self.data.extractor is not None
-        return VideoReader(self.data.extractor, self.device, float32=self.cfg.runtime.precision == "float32")
+        return VideoReader(
+            self.data.extractor, self.device, float32=self.cfg.runtime.precision == "float32", tuned=self.tuned
+        )
 
     def read(self, item: Input, fps: float | None, duration: float | None) -> VideoFeatures:
         first = item.paths[0]
@@ -100,7 +104,10 @@ class InputReader:
 
     def _check_extractor(self, name: str, manifest: Manifest) -> None:
         data, made = self.data, manifest.extractor
-        if data.extractor is not None:
+        if data.extractor is not None and self.tuned is not None:
+            expected = FeatureSpec(extractor=self.tuned.marked(data.extractor))
+            wanted = "its own trained extractor. Give the videos, or use `tadkit extract --model RUN`"
+        elif data.extractor is not None:
             expected, wanted = FeatureSpec(extractor=data.extractor), describe(data.extractor)
         elif data.feat_stride > 0:
             expected = FeatureSpec(stride=data.feat_stride, window=data.num_frames)

@@ -20,6 +20,7 @@ from ....video.cache import ExtractedVideo, FeatureCache, cache_key
 from ....video.feature_files import sha256
 from ....video.model_files import model_version, require_extra
 from ....video.sources import file_version
+from ....video.tuning import TunedWeights
 
 _DECIDING_PACKAGES = ("tadkit", "av", "torch", "timm", "transformers")
 
@@ -29,8 +30,11 @@ class CannotReadVideos(TadkitError):
 
 
 class VideoReader:
-    def __init__(self, settings: ExtractorConfig, device: torch.device, *, float32: bool) -> None:
-        self.settings, self.device, self.float32 = settings, device, float32
+    def __init__(
+        self, settings: ExtractorConfig, device: torch.device, *, float32: bool, tuned: TunedWeights | None = None
+    ) -> None:
+        self.settings = tuned.marked(settings) if tuned else settings
+        self.device, self.float32, self.tuned = device, float32, tuned
         try:
             require_extra()
             self._cache = FeatureCache.from_environment()
@@ -74,7 +78,7 @@ class VideoReader:
             model = self.settings.model
             before = model_version(model)
             try:
-                self._extractor = Extractor(self.settings, self.device, float32=self.float32)
+                self._extractor = Extractor(self.settings, self.device, float32=self.float32, tuned=self.tuned)
             except TadkitError as error:
                 raise CannotReadVideos(str(error)) from error
             after = model_version(model)

@@ -1,0 +1,5 @@
+# NOT RUN.
+base: anet_videomae_b.yaml
+train_cfg:
+  bma:
+    enabled: true

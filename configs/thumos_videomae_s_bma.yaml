@@ -1,0 +1,5 @@
+# NOT RUN.
+base: thumos_videomae_s.yaml
+train_cfg:
+  bma:
+    enabled: true
