@@ -121,7 +121,7 @@ def suppress(bounds, scores, labels, rules, threshold):
 
 
 def with_long_events(picks, coverage, rules):
-    """Each stretch that a class covers for longer than its limit takes the place of the picks inside it."""
+    """Each stretch that a class covers for longer than its limit is added, and outranks the picks inside it."""
     for label, limit in enumerate(rules["limits"]):
         column = coverage[:, label]
         going = np.convolve(column, np.ones(rules["smoothing"]) / rules["smoothing"], "same") > rules["lowest"]
@@ -138,7 +138,9 @@ def with_long_events(picks, coverage, rules):
             for start, end in sorted(np.clip(segment, *whole).tolist() for segment in sure):
                 held, reached = held + max(end - max(start, reached), 0), max(reached, end)
             if score > rules["least_mean"] and held < rules["explained"] * score * np.ptp(whole):
-                picks = [pick for pick in picks if pick[2] != label or not mostly_inside(pick[0], whole)]
+                for number, (segment, each, kind) in enumerate(picks):
+                    if kind == label and mostly_inside(segment, whole):
+                        picks[number] = segment, each * rules["piece_factor"], kind
                 picks.append((whole, score, label))
     return sorted(picks, key=lambda pick: -pick[1])
 

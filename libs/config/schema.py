@@ -77,6 +77,7 @@ class TrainConfig(OpenSection):
     label_smoothing: Probability = 0.0
     feature_noise: float = Field(default=0.0, ge=0, le=10)  # in deviations of the features
     speed_change: float = Field(default=1.0, ge=1, le=4)  # a clip plays up to so many times as fast, or as slowly
+    fade_augmentation: bool = False  # whether those two fade out before the end of the run
     ema_decay: Probability = 0.999
     ema_warmup: bool = True
     val_every: NonNegativeInt = 0  # epochs; 0: never

@@ -3,8 +3,6 @@
 A batch's shapes stay as they are, so both run inside a CUDA graph.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -14,25 +12,27 @@ _PERIODS = (4, 16, 64)  # steps between independent draws; each has an equal sha
 _ROWS = 64  # of the batch, that each draw mixes
 
 
-def with_speed(batch: Batch, steps: Level, most: float, trunc_thresh: float) -> Batch:
+def with_speed(batch: Batch, steps: Level, most: float | Tensor, trunc_thresh: float, stacked: int = 1) -> Batch:
     """Play each clip up to `most` times as fast or as slowly, with its segments.
 
     A faster clip gets shorter. Of a slower one, a random stretch is kept that fits its slots, and with it the segments
-    that have `trunc_thresh` of their length inside.
+    that have `trunc_thresh` of their length inside. If a step holds `stacked` rows side by side, it is the rows that are
+    resampled: mixing two such steps would show each sharp event twice.
     """
     draws = torch.rand(2, batch.starts.shape[0], device=batch.starts.device)
-    stretch = ((2 * draws[0] - 1) * math.log(most)).exp()
+    stretch = most ** (2 * draws[0] - 1)
     lengths = (batch.lengths * stretch).long().clamp(min=1).minimum(batch.lengths)
     skipped = draws[1] * (batch.lengths - lengths / stretch).clamp(min=0)  # old steps before the new clip
 
-    clip, last = steps.clip, (batch.lengths - 1)[steps.clip]
-    source = ((steps.position + 0.5) / stretch[clip] - 0.5 + skipped[clip]).clamp(min=0).minimum(last)
+    rows = batch.features.reshape(batch.features.shape[0] * stacked, -1)
+    clip = steps.clip[:, None]
+    first, last = batch.starts[clip] * stacked, batch.lengths[clip] * stacked - 1
+    position = steps.position[:, None] * stacked + torch.arange(stacked, device=rows.device)  # (slots, stacked)
+    source = ((position + 0.5) / stretch[clip] - 0.5 + skipped[clip] * stacked).clamp(min=0).minimum(last)
     below = source.long()
-    before, after = (
-        batch.features.index_select(0, batch.starts[clip] + row) for row in (below, (below + 1).minimum(last))
-    )
-    features = torch.lerp(before, after, source.frac()[:, None].to(batch.features.dtype))
-    features = features * (steps.position < lengths[clip])[:, None]
+    before, after = (rows.index_select(0, (first + row).flatten()) for row in (below, (below + 1).minimum(last)))
+    features = torch.lerp(before, after, source.frac().reshape(-1, 1).to(rows.dtype)).view_as(batch.features)
+    features = features * (steps.position < lengths[steps.clip])[:, None]
 
     moved = (batch.segments + 0.5 - skipped[:, None, None]) * stretch[:, None, None] - 0.5
     inside = moved.clamp(min=-0.5).minimum(lengths[:, None, None] - 0.5)
@@ -41,7 +41,7 @@ def with_speed(batch: Batch, steps: Level, most: float, trunc_thresh: float) -> 
     return batch._replace(features=features, lengths=lengths, segments=inside, labels=labels)
 
 
-def with_noise(batch: Batch, steps: Level, strength: float) -> Batch:
+def with_noise(batch: Batch, steps: Level, strength: float | Tensor) -> Batch:
     """Add slowly varying Gaussian noise, drawn with `strength` squared times the covariance of the batch's features.
 
     Features vary in few directions and change slowly, so a detector would simply average white noise away. This noise
@@ -53,8 +53,8 @@ def with_noise(batch: Batch, steps: Level, strength: float) -> Batch:
     rows = batch.starts[clips] + (torch.rand(_ROWS, device=device) * batch.lengths[clips]).long()
     deviations = x.index_select(0, rows).float() - x.sum(dim=0, dtype=torch.float32) / batch.lengths.sum()
     weights = sum(_drift(x.shape[0], period, device) for period in _PERIODS) * steps.keep
-    scale = strength / (_ROWS * len(_PERIODS)) ** 0.5
-    return batch._replace(features=torch.addmm(x, weights.to(x.dtype), deviations.detach().to(x.dtype), alpha=scale))
+    deviations = deviations.detach() * (strength / (_ROWS * len(_PERIODS)) ** 0.5)
+    return batch._replace(features=torch.addmm(x, weights.to(x.dtype), deviations.to(x.dtype)))
 
 
 def _drift(length: int, period: int, device: torch.device) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ..config import Config
@@ -22,10 +23,14 @@ class Objective(nn.Module):
     names end in `_loss` are added to the total too, without the weight.
     """
 
+    augmentation: Tensor  # the share of the config's noise and change of speed that applies now
+
     def __init__(self, detector: Detector[Any], cfg: Config) -> None:
         super().__init__()
         self.detector, self.settings, self.trunc_thresh = detector, cfg.train_cfg, cfg.dataset.trunc_thresh
         self.has_step_head = cfg.model.step_head
+        self.stacked = cfg.rows_per_step if cfg.dataset.thinning == "stack" else 1
+        self.register_buffer("augmentation", torch.ones(()), persistent=False)
         # Each member of an ensemble has its own.
         self.extra_losses = nn.ModuleList(
             nn.ModuleDict({loss.key: loss.build(cfg) for loss in cfg.extra_losses}) for _ in detector.members
@@ -41,9 +46,10 @@ class Objective(nn.Module):
         settings = self.settings
         finest = replace(self.detector.packing, strides=(1,))
         if settings.speed_change > 1:
-            batch = with_speed(batch, pyramid(batch, finest)[0], settings.speed_change, self.trunc_thresh)
+            most = settings.speed_change**self.augmentation
+            batch = with_speed(batch, pyramid(batch, finest)[0], most, self.trunc_thresh, self.stacked)
         if settings.feature_noise:
-            batch = with_noise(batch, pyramid(batch, finest)[0], settings.feature_noise)
+            batch = with_noise(batch, pyramid(batch, finest)[0], settings.feature_noise * self.augmentation)
         return batch
 
     def _terms(self, detector: Detector[Any], extra_losses: Any, batch: Batch) -> dict[str, Tensor]:

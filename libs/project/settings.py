@@ -13,7 +13,7 @@ from ..engine.checks import check_config
 from ..errors import TadkitError, first_few
 from ..formats.findings import refuse
 from ..structures import Annotations
-from .recipe import Sizes, recipe
+from .recipe import Sizes, recipe, repeats_lie_apart
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,9 @@ def project_settings(
             f"{annotations.path}: no training segment lies within its features. Check --fps and --stride."
         )
     labels = np.concatenate([each.labels for each in segments])
-    sizes = Sizes(dataset.lengths, actions, labels, plain.dataset.width, plain.dataset.is_raw)
+    sizes = Sizes(
+        dataset.lengths, actions, labels, plain.dataset.width, plain.dataset.is_raw, repeats_lie_apart(segments)
+    )
     forced = None if plain.thins_rows else 1
     if tuned is None:
         settings = recipe(sizes, rate=forced)

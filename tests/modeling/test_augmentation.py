@@ -46,3 +46,14 @@ def test_the_setting_reaches_the_loss_and_keeps_the_step_static():
         losses.append(objective(example_batch(cfg, objective.detector.packing))["final_loss"])
     assert losses[0] != losses[1]
     testing.check_static_step(cfg)
+
+
+def test_stacked_rows_stay_evenly_spaced_in_time(clock):
+    batch, steps = clock
+    rows = (4 * steps.position[:, None] + torch.arange(4.0)) * steps.keep
+    torch.manual_seed(0)
+    changed = with_speed(batch._replace(features=rows), steps, 2.0, 0.5, stacked=4)
+    times = changed.features[: changed.lengths[0]].flatten()[2:-2]
+    slope = times.diff().mean()
+    assert abs(slope - 1) > 0.01
+    torch.testing.assert_close(times.diff(), slope.expand(len(times) - 1), atol=1e-3, rtol=0)

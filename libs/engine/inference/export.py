@@ -20,6 +20,7 @@ from ...datasets.features.transforms import InputStage, Scaling
 from ...errors import TadkitError
 from ...evaluation.events.listing import LEAST_KEPT
 from ...files import check_writable
+from ...modeling.contrast import with_contrast
 from ...ops.packing import Batch, round_up
 from ...ownership import output_path
 from .events import MIN_STEPS, lowest_candidate
@@ -50,7 +51,7 @@ class ChunkModel(nn.Module):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
         self.detector, self.stage, scaling = predictor.detector, InputStage.of(predictor.cfg), predictor.scaling
-        self.has_step_head = predictor.cfg.model.step_head
+        self.has_step_head, self.contrast = predictor.cfg.model.step_head, predictor.cfg.test_cfg.contrast
         self.register_buffer("centre", scaling and torch.tensor(scaling.centre, dtype=torch.float32))
         self.register_buffer("factor", scaling and torch.tensor(scaling.factor, dtype=torch.float32))
 
@@ -77,9 +78,12 @@ class ChunkModel(nn.Module):
         candidates = self.detector.decode(outputs)
         bounds, scores, positions = candidates.bounds, candidates.scores, candidates.position
         if self.has_step_head:
+            coverage = self.detector.coverage(outputs)
+            if self.contrast:
+                scores = with_contrast(candidates, coverage, batch, self.contrast).scores
             each_step = torch.arange(steps)
             bounds = torch.cat([bounds, each_step[:, None].float().expand(-1, 2)])
-            scores = torch.cat([scores, self.detector.coverage(outputs).index_select(0, each_step)])
+            scores = torch.cat([scores, coverage.index_select(0, each_step)])
             positions = torch.cat([positions, each_step])
         return bounds * merge + (merge - 1) / 2, scores, positions * merge
 

@@ -19,6 +19,7 @@ from ...datasets import VideoFeatures
 from ...datasets.batching import Collator
 from ...datasets.features.transforms import Scaling
 from ...errors import TadkitError
+from ...modeling.contrast import with_contrast
 from ...modeling.detectors import Candidates, Detector, build_unseeded
 from ...ops.distributed import gather, rank, world_size
 from ...ops.packing import Batch
@@ -208,10 +209,13 @@ class Predictor:
             broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
             name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
             raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
-        segments = _above_threshold(candidates, group, threshold)
-        if long_events and long_events.wanted(group):
-            long_events.record(group, batch.starts, self.detector.coverage(outputs))
-        return segments
+        contrast = self.cfg.test_cfg.contrast
+        if long_events and (contrast or long_events.wanted(group)):
+            coverage = self.detector.coverage(outputs).to(candidates.scores.device)
+            long_events.record(group, batch.starts, coverage)
+            if contrast:
+                candidates = with_contrast(candidates, coverage, batch, contrast)
+        return _above_threshold(candidates, group, threshold)
 
 
 def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:

@@ -1,9 +1,11 @@
-"""The learning rate and the EMA's rate, as functions of the step (from 0)."""
+"""The learning rate, the EMA's rate and the strength of augmentation, as functions of the step (from 0)."""
 
 import math
 from typing import Any
 
 from ...config.schema import OptConfig, TrainConfig
+
+_FADE_START, _FADE_END = 0.4, 0.8  # shares of the schedule
 
 
 def learning_rate(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
@@ -23,6 +25,12 @@ def learning_rate(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
 def ema_rate(train: TrainConfig, step: int) -> float:
     """The share of the new weights. Warming up, the average spans about the last tenth of the steps so far."""
     return max(1 - train.ema_decay, 9 / (10 + step) if train.ema_warmup else 0)
+
+
+def faded_augmentation(opt: OptConfig, step: int, steps_per_epoch: int) -> float:
+    """From 1 to 0, so that a model ends by learning exact boundaries on the recordings as they are."""
+    progress = step / ((opt.epochs + opt.warmup_epochs) * steps_per_epoch)
+    return min(max((_FADE_END - progress) / (_FADE_END - _FADE_START), 0), 1)
 
 
 def scheduler_state(opt: OptConfig, step: int, steps_per_epoch: int) -> dict[str, Any]:

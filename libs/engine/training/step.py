@@ -21,7 +21,7 @@ from ..precision import working_dtype
 from .cuda_graphs import CaptureObstacles, GraphedStep
 from .frames import FrameObjective
 from .optimizer import FlatOptimizer
-from .schedule import ema_rate, learning_rate
+from .schedule import ema_rate, faded_augmentation, learning_rate
 
 _log = logging.getLogger(__name__)
 
@@ -104,6 +104,8 @@ class Stepper:
         """
         self.optimizer.learning_rate.fill_(learning_rate(self.cfg.opt, step, self.steps_per_epoch))
         self.optimizer.ema_rate.fill_(ema_rate(self.cfg.train_cfg, step))
+        if self.cfg.train_cfg.fade_augmentation:
+            self.objective.augmentation.fill_(faded_augmentation(self.cfg.opt, step, self.steps_per_epoch))
         # Dropout depends on the step alone, so a resumed run needs no stored random state.
         seed = hash((self.cfg.init_rand_seed, step, rank() * self.parts + part)) % 2**63
         (torch.manual_seed if batch.features.is_mps else self.generator.manual_seed)(seed)
