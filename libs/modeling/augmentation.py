@@ -16,8 +16,8 @@ def with_speed(batch: Batch, steps: Level, most: float | Tensor, trunc_thresh: f
     """Play each clip up to `most` times as fast or as slowly, with its segments.
 
     A faster clip gets shorter. Of a slower one, a random stretch is kept that fits its slots, and with it the segments
-    that have `trunc_thresh` of their length inside. If a step holds `stacked` rows side by side, it is the rows that are
-    resampled: mixing two such steps would show each sharp event twice.
+    that have `trunc_thresh` of their length inside. If a step holds `stacked` rows side by side, it is the rows that
+    are resampled: mixing two such steps would show each sharp event twice.
     """
     draws = torch.rand(2, batch.starts.shape[0], device=batch.starts.device)
     stretch = most ** (2 * draws[0] - 1)

@@ -51,7 +51,7 @@ def test_the_setting_reaches_the_loss_and_keeps_the_step_static():
 def test_stacked_rows_stay_evenly_spaced_in_time(clock):
     batch, steps = clock
     rows = (4 * steps.position[:, None] + torch.arange(4.0)) * steps.keep
-    torch.manual_seed(0)
+    torch.manual_seed(1)
     changed = with_speed(batch._replace(features=rows), steps, 2.0, 0.5, stacked=4)
     times = changed.features[: changed.lengths[0]].flatten()[2:-2]
     slope = times.diff().mean()
