@@ -130,11 +130,12 @@ def _build_cuda(sources: list[Path], flags: tuple[str, ...], folder: Path) -> Pa
 
 def _build_cpp(sources: list[Path], folder: Path) -> Path:
     import ninja
-    from torch.utils import cpp_extension
 
     if not shutil.which("ninja"):  # the environment that holds it has not been activated
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), ninja.BIN_DIR])
     with _quiet_builder():
+        from torch.utils import cpp_extension  # it already warns on import
+
         cpp_extension.load(
             folder.name, list(map(str, sources)), ["-O3"], build_directory=str(folder), is_python_module=False
         )
@@ -143,7 +144,7 @@ def _build_cpp(sources: list[Path], folder: Path) -> Path:
 
 @contextmanager
 def _quiet_builder() -> Iterator[None]:
-    """Its warnings are about matching PyTorch's own compiler, which a C interface does not need."""
+    """Its warnings are about CUDA, and about matching PyTorch's own compiler, which a C interface does not need."""
     builder = logging.getLogger("torch.utils.cpp_extension")
     level = builder.level
     builder.setLevel(logging.ERROR)
