@@ -27,11 +27,13 @@ class Kept:
     def get(self, key: Hashable) -> Tensor | None:
         return self._tensors.get(key)
 
-    def offer(self, key: Hashable, tensor: Tensor) -> None:
+    def offer(self, key: Hashable, tensor: Tensor) -> bool:
+        """Whether it is kept."""
         with self._lock:
             if key not in self._tensors and tensor.nbytes <= self._room:
                 self._room -= tensor.nbytes
                 self._tensors[key] = tensor.cpu()
+            return key in self._tensors
 
 
 class FrameReader:

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WITH_TUBELETS = ("videomae", "vjepa2")  # their tokens are patches of two frames each, in the order of time
+# VideoMAE-S has 6 attention heads, but transformers' converter writes 16. The weights load either way, without a word.
+TRUE_HEADS = {"MCG-NJU/videomae-small-finetuned-kinetics": 6, "MCG-NJU/videomae-small-finetuned-ssv2": 6}
 
 
 def load_encoder(settings: ExtractorConfig, *, cpu_bfloat16: bool) -> Encoder:
@@ -54,8 +56,10 @@ def _from_timm(settings: ExtractorConfig, config: dict[str, Any], cpu_bfloat16: 
 
 def _from_transformers(settings: ExtractorConfig, config: dict[str, Any], cpu_bfloat16: bool) -> Encoder:
     kind = config.get("model_type")
-    resized = {"crop_size": settings.size} if kind == "vjepa2" and settings.size else {}
-    network = _load_network(settings.model, config, resized)
+    changes = {"crop_size": settings.size} if kind == "vjepa2" and settings.size else {}
+    if settings.model in TRUE_HEADS:
+        changes["num_attention_heads"] = TRUE_HEADS[settings.model]
+    network = _load_network(settings.model, config, changes)
     own_size, *colours = _input_format(settings.model, config)
     size = settings.size or own_size
     options: dict[str, Any] = {"skip_predictor": True} if kind == "vjepa2" else {}

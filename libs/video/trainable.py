@@ -4,6 +4,7 @@ The network takes *units*: the pictures of an image model, or the clips of a vid
 `extract`, so an untrained extractor gives the rows of a whole video's feature file.
 """
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from .stages import Cut
 from .tuning import add_trained_parts, base_digest
 from .views import View
 
+_log = logging.getLogger(__name__)
 _BLOCK_PICTURES = 16  # that go through the frozen stages together. Fixed blocks give the same bits in every run
 
 
@@ -58,7 +60,7 @@ class TrainableExtractor:
             self.parts.to(device)
             self._cut = self._checked_cut(frozen) if tuning.views and frozen else None
         self._in_bfloat16 = False
-        self._kept = Kept(tuning.cache_gb)
+        self._kept, self._said_full = Kept(tuning.cache_gb), False
         # Pictures are needed only once if the frozen stages' outputs are kept.
         self._frames = FrameReader(settings, encoder.size, Kept(0) if self._cut else self._kept)
         self._is_video_model = isinstance(encoder, VideoEncoder)
@@ -145,18 +147,28 @@ class TrainableExtractor:
         """The crop's units on the device: their pictures, or what the frozen stages make of those."""
         units, parts = self._units(crop.start, crop.stop), []
         for block in self._blocks(units):
-            key = (crop.excerpt, crop.view, block)
-            if (part := self._kept.get(key)) is None:
-                part = crop.pictures[block].to(self.device, non_blocking=True)
-                if self._cut is not None:
-                    with self._autocast():
-                        hidden = self._cut.before(self.encoder.normalised(crop.view.apply(part)))
-                    # It is rounded whether it is kept or not, so the size of the cache changes no result.
-                    part = hidden.unflatten(0, (len(part), -1)).half()
-                    self._kept.offer(key, part)
+            part = crop.pictures[block] if self._cut is None else self._frozen_output(self._cut, crop, block)
             parts.append(part.to(self.device, non_blocking=True))
         first = units.start % self._block
         return torch.cat(parts)[first : first + len(units)]
+
+    def _frozen_output(self, cut: Cut, crop: Crop, block: int) -> Tensor:
+        """It is rounded to 16 bits whether it is kept or not, so the size of the cache changes no result."""
+        key = (crop.excerpt, crop.view, block)
+        if (kept := self._kept.get(key)) is not None:
+            return kept
+        pictures = crop.pictures[block].to(self.device, non_blocking=True)
+        with self._autocast():
+            hidden = cut.before(self.encoder.normalised(crop.view.apply(pictures)))
+        output = hidden.unflatten(0, (len(pictures), -1)).half()
+        if not self._kept.offer(key, output) and not self._said_full:
+            self._said_full = True
+            _log.warning(
+                "The frozen stages' outputs do not all fit in %g GB, so some are computed again in every epoch. For "
+                "speed, raise dataset.train_extractor.cache_gb or lower dataset.train_extractor.views.",
+                self.tuning.cache_gb,
+            )
+        return output
 
     def _run(self, inputs: Tensor, view: View) -> Tensor:
         with self._autocast():

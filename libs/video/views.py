@@ -30,6 +30,14 @@ class View(NamedTuple):
         flip, shift = rng.random() < 0.5, rng.choice(SHIFTS)
         return cls(box, flip and tuning.flip, brightness, contrast, shift if tuning.time_shift else 0.0)
 
+    @classmethod
+    def numbered(cls, tuning: TuningConfig, video: str, number: int) -> Self:
+        """A fixed view of a video, which no seed changes. The first is plain; the others take the shifts in turn."""
+        if number == 0:
+            return cls()
+        view = cls.drawn(tuning, random.Random(f"{video} {number}"))
+        return view._replace(shift=SHIFTS[number % len(SHIFTS)] if tuning.time_shift else 0.0)
+
     def apply(self, pictures: Tensor) -> Tensor:
         """(..., size, size, 3) bytes -> the same shape in float32, from 0 to 255."""
         size = pictures.shape[-2]

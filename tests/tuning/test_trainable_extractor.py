@@ -1,7 +1,9 @@
 """The rows that training computes, against those of `extract`."""
 
 import functools
+import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -11,13 +13,15 @@ from tiny_encoders import save_encoder
 
 from tadkit.config.dataset import TuningConfig
 from tadkit.errors import TadkitError
+from tadkit.ops.tensor_memory import TensorMemory
 from tadkit.video import Extractor, resolve_settings
 from tadkit.video.adapters import TemporalAdapter
 from tadkit.video.decoding import Sampler
 from tadkit.video.frames import FrameReader, Kept
+from tadkit.video.pretrained import TRUE_HEADS
 from tadkit.video.trainable import Excerpt, TrainableExtractor
 from tadkit.video.tuning import TunedWeights
-from tadkit.video.views import View
+from tadkit.video.views import SHIFTS, View
 
 CPU = torch.device("cpu")
 GRID = resolve_settings("resnet18", fps=8)
@@ -94,6 +98,28 @@ def test_chunks_and_kept_stages_leave_the_gradient_as_it_is(model, video, kind, 
     assert not extractor.read(Excerpt(video, 0, 9), 1, 9, view).pictures
 
 
+def test_a_trained_extractor_takes_no_more_memory_for_a_longer_video(model):
+    settings = resolve_settings(model("test_resnet"), size=32)
+    extractor = Extractor(settings, CPU, tuned=disturb(TrainableExtractor(settings, TuningConfig(), CPU)))
+    peaks = []
+    for batches in (4, 12):
+        with TensorMemory() as memory:
+            rows = sum(map(len, extractor.encode([np.zeros((8, 32, 32, 3), np.uint8)] * batches)))
+        assert rows == 4 * batches - 1
+        peaks.append(memory.peak)
+    assert peaks[0] == peaks[1] > 0
+
+
+def test_chunks_bound_the_memory_of_the_backward_pass(model, video):
+    settings, peaks = resolve_settings(model("VideoMAE"), fps=8, window=1, stride=1, clip=4), []
+    for chunk_frames in (36, 4):
+        extractor = TrainableExtractor(settings, TuningConfig(chunk_frames=chunk_frames), CPU)
+        with TensorMemory() as memory:
+            rows_of(extractor, video, 36).square().sum().backward()
+        peaks.append(memory.peak)
+    assert peaks[1] < peaks[0] / 2
+
+
 def test_an_adapter_is_the_papers_formula():
     torch.manual_seed(0)
     adapter, hidden = TemporalAdapter(8, 0.5), torch.randn(2, 5, 3, 8)
@@ -110,6 +136,30 @@ def test_other_base_weights_and_too_many_stages_are_refused(model, tmp_path):
         Extractor(resolve_settings(save_encoder("test_resnet", tmp_path, seed=1), size=32), CPU, tuned=tuned)
     with pytest.raises(TadkitError, match="it has 4 stages"):
         TrainableExtractor(settings, TuningConfig(stages=5), CPU)
+
+
+def test_a_model_whose_published_config_has_the_wrong_heads_gets_the_true_ones(model, video, tmp_path, monkeypatch):
+    right, wrong = model("VideoMAE"), str(shutil.copytree(model("VideoMAE"), tmp_path / "wrong"))
+    config = tmp_path / "wrong/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_attention_heads": 16}))
+    expected, _ = Extractor(resolve_settings(right), CPU)(video)
+    assert not np.array_equal(Extractor(resolve_settings(wrong), CPU)(video)[0], expected)
+    monkeypatch.setitem(TRUE_HEADS, wrong, 2)
+    np.testing.assert_array_equal(Extractor(resolve_settings(wrong), CPU)(video)[0], expected)
+
+
+def test_a_full_cache_is_said_once(model, video, caplog):
+    settings = resolve_settings(model("test_resnet"), size=32)
+    for gigabytes, warnings in ((1, 0), (1e-6, 1)):
+        rows_of(TrainableExtractor(settings, TuningConfig(views=2, cache_gb=gigabytes), CPU), video, 18)
+        assert caplog.text.count("raise dataset.train_extractor.cache_gb") == warnings
+
+
+def test_five_fixed_views_are_the_plain_one_and_each_shift():
+    views = [View.numbered(TuningConfig(), "a", number) for number in range(5)]
+    assert views[0] == View() and sorted(view.shift for view in views[1:]) == list(SHIFTS)
+    assert views[1].box != View.numbered(TuningConfig(), "b", 1).box
+    assert View.numbered(TuningConfig(time_shift=False), "a", 1) == views[1]._replace(shift=0)
 
 
 def test_a_view_changes_all_pictures_alike_and_flips_only_if_asked():

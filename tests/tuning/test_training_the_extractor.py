@@ -1,5 +1,6 @@
 """`init --train-extractor`, and all that takes a run afterwards. The model is tiny and starts untrained."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -18,6 +19,7 @@ from tadkit.engine.checkpoints import extractor_weights, list_checkpoints, load_
 from tadkit.engine.training.listeners import Listener
 from tadkit.engine.training.trainer import Trainer, train
 from tadkit.errors import TadkitError
+from tadkit.studies.workers import Outcome, Workers
 from tadkit.video.views import View
 
 SMALL = {
@@ -141,6 +143,19 @@ def test_eval_predict_and_extract_use_the_trained_extractor(project, run, cli, t
         model.predict(frozen)
     with pytest.raises(TadkitError, match=r"train_extractor\.enabled: True -> False"):
         tadkit.evaluate_run(config(project, {"dataset.train_extractor.enabled": False}), run)
+
+
+def test_a_study_compares_the_trained_extractor_with_the_frozen_one(project, run, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(Workers, "run", lambda _, jobs: ((job, Outcome(job("cpu"))) for job in jobs))
+    variants = {"frozen": {"dataset.train_extractor.enabled": False}, "trained": {}}
+    seed, small = config(project).init_rand_seed, {key: value for key, value in SMALL.items() if key != "devices"}
+    study = {"config": str(project / "mine/config.yaml"), "set": small, "variants": variants, "seeds": [seed]}
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+    assert cli("study", tmp_path / "study.yaml", "--out", tmp_path / "out", "--devices", "cpu")[0] == 0
+    frozen, trained = csv.DictReader((tmp_path / "out/study.runs.csv").read_text().splitlines())
+    assert frozen["folder"] != trained["folder"]
+    alone = json.loads((run / "history.json").read_text())["validation"][-1]["average_mAP"]
+    assert float(trained["mAP"]) == pytest.approx(100 * alone, abs=1e-4)
 
 
 def test_fine_tuning_starts_from_the_trained_parts(project, run):

@@ -74,11 +74,7 @@ class FrameBatches(TrainingBatches):
         """It depends on neither the process nor the part of the step that the clip falls to."""
         tuning, name = self.cfg.dataset.train_extractor, self.dataset.ids[clip.video]
         rng = random.Random(hash((self.cfg.init_rand_seed, step, clip.video, clip.start)))
-        if tuning.views is not None:
-            if (number := rng.randrange(tuning.views)) == 0:
-                return View()
-            rng = random.Random(f"{name} {number}")
-        view = View.drawn(tuning, rng)
+        view = View.numbered(tuning, name, rng.randrange(tuning.views)) if tuning.views else View.drawn(tuning, rng)
         # A shift would show a piece of a video the frames beside it, which may be held out.
         return view if name in self.dataset.durations else view._replace(shift=0.0)
 
