@@ -13,12 +13,13 @@ import numpy as np
 
 from tadkit import load_config
 from tadkit.datasets import VideoDataset, wrap_features
-from tadkit.engine.familiarity import Familiarity, familiar_steps
+from tadkit.engine.familiarity import measure_features
 
 
-def measure(project: Path, strange: Path | None) -> None:
+def measure(project: Path, strange: Path | None, videos: int | None) -> None:
     cfg = load_config(project)
-    check = Familiarity(familiar_steps(VideoDataset(cfg, cfg.train_split, training=True)))
+    training = VideoDataset(cfg, cfg.train_split, training=True)
+    check = measure_features(training.videos[:videos], training.ids[:videos])
     ordinary = VideoDataset(cfg, cfg.val_split, training=False).videos
     rows = [video.read_stored(0, video.stored_length).astype(np.float32) for video in ordinary]
     order = np.random.default_rng(0).permutation(rows[0].shape[1])
@@ -41,6 +42,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("projects", nargs="+", type=Path, help="folders that `tadkit init` wrote")
     parser.add_argument("--strange", type=Path)
+    parser.add_argument("--videos", type=int, help="take only the first so many training videos")
     args = parser.parse_args()
     for each in args.projects:
-        measure(each, args.strange)
+        measure(each, args.strange, args.videos)

@@ -1,15 +1,16 @@
 """What a run measures on its videos for the sake of prediction. A checkpoint stores it as plain values."""
 
+from collections.abc import Callable
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
 from ..config.section import Fraction
-from ..datasets import VideoDataset
+from ..datasets import VideoDataset, VideoFeatures
 from ..datasets.features.transforms import Scaling
 from ..evaluation.events import EventRules, choose_thresholds, overlapping_classes
 from ..structures import Annotations, Detections
-from .familiarity import FamiliarSteps, familiar_steps
+from .familiarity import FeatureStatistics, measure_features
 
 DEFAULT_THRESHOLD = 0.3
 
@@ -20,7 +21,7 @@ class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     may_overlap: list[tuple[str, str]] | None = None  # the classes that happen at once in training; None: not known
-    familiar: FamiliarSteps | None = None
+    feature_statistics: FeatureStatistics | None = None  # of the training videos, to tell input unlike them
     class_thresholds: dict[str, Fraction] = {}  # the other classes have the checkpoint's `threshold`
     tuned_on: tuple[str, ...] | None = None  # the videos on which the thresholds were chosen; None: not known
     folds: tuple[tuple[str, ...], ...] = ()  # of cross-validation: the videos that each part of the model has not seen
@@ -40,7 +41,18 @@ class Calibration(BaseModel):
         changes = {"class_thresholds": rules.class_thresholds, "tuned_on": tuple(truth.videos)}
         return rules.threshold, self.model_copy(update=changes)
 
+    def with_features(
+        self, dataset: VideoDataset, rows_of: Callable[[VideoFeatures], VideoFeatures] | None = None
+    ) -> Self:
+        """With the statistics of these training videos. `rows_of` gives the rows of a trained extractor."""
+        videos = dataset.videos if rows_of is None else list(map(rows_of, dataset.videos))
+        groups = [dataset.annotations.videos[key].group or key for key in dataset.ids]
+        return self.model_copy(update={"feature_statistics": measure_features(videos, groups)})
+
 
 def calibrate_on_training(dataset: VideoDataset, scaling: Scaling | None = None) -> Calibration:
     """The part that needs no trained model. Validation adds the rest."""
-    return Calibration(may_overlap=overlapping_classes(dataset.annotations), familiar=familiar_steps(dataset))
+    calibration = Calibration(may_overlap=overlapping_classes(dataset.annotations))
+    if dataset.cfg.dataset.train_extractor.enabled:  # its rows are known only once it is trained
+        return calibration
+    return calibration.with_features(dataset)

@@ -87,7 +87,7 @@ class Validator:
         self.predictor = Predictor(build_detector(cfg), cfg, classes)
 
     def __call__(self, weights: Mapping[str, Tensor], known: Calibration) -> tuple[float, float | None, Calibration]:
-        """The average mAP, the threshold on the model's own scores that has the best F1, and the new calibration."""
+        """The average mAP, the best threshold on the model's own scores, and the new calibration."""
         self.predictor.detector.load_state_dict(weights)
         detections = self.videos.detect(self.predictor)
         metrics = evaluate(*self.videos.labelled(detections, self.scores), self.videos.cfg.tiou_thresholds)

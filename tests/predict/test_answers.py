@@ -10,7 +10,6 @@ from predict.builders import random_checkpoint, random_features, recalibrated, s
 
 import tadkit
 from tadkit.config import with_overrides
-from tadkit.engine.checkpoints import load_checkpoint
 from tadkit.engine.inference.events import as_detections
 from tadkit.evaluation import read_results
 from tadkit.evaluation.events import rate_events
@@ -124,12 +123,3 @@ def test_strange_input_is_named_and_suggested_first(learned, tmp_path, cli, capl
     assert "Unlike" not in caplog.text
     model.predict(20 * features, fps=30)
     assert "Unlike" in caplog.text
-
-
-def test_a_damaged_sample_of_features_is_refused(learned, tmp_path):
-    familiar = load_checkpoint(learned.run).calibration.familiar
-    path = recalibrated(
-        learned.run, tmp_path / "a.pth.tar", familiar=familiar.model_copy(update={"values": familiar.values[:-7]})
-    )
-    with pytest.raises(tadkit.TadkitError, match="damaged"):
-        tadkit.load(path)

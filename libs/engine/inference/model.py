@@ -19,7 +19,6 @@ from ...evaluation.events.listing import has_repeats
 from ...formats.events import Media, event_files, links_videos
 from ...formats.summary_files import summary_file
 from ...ownership import write_outputs
-from ..familiarity import Familiarity
 from .events import Event, as_detections, find_events
 from .inputs.features import InputReader
 from .inputs.finding import Input, find_inputs
@@ -86,7 +85,7 @@ class Model:
     def __init__(self, trained: Trained, video_scores: VideoScores | None = None) -> None:
         self.path, self._predictor, self.validated = trained.path, trained.predictor, trained.validated
         self._rules, self._labelled_videos = trained.rules, trained.labelled_videos
-        self._familiarity = trained.familiar and Familiarity(trained.familiar)
+        self._statistics = trained.feature_statistics
         self.config, self.classes = self._predictor.cfg, self._predictor.classes
         self._video_scores = video_scores
         if video_scores is not None:  # a video that the scores lack keeps the model's own labels
@@ -169,8 +168,8 @@ class Model:
                 result.events[video_id] = self._labelled(listing.events, video, video_id, rules)
                 if video_id not in self._labelled_videos:
                     result.close_calls[video_id] = listing.close_calls
-                if self._familiarity:
-                    result.distances[video_id] = self._familiarity.distance(video)
+                if self._statistics:
+                    result.distances[video_id] = self._statistics.distance(video)
                 result.steps[video_id] = video.grid.step_seconds
                 fps_of_tracks = video.grid.fps if self.config.dataset.pose else None  # a tracker keeps every frame
                 result.media[video_id] = Media(video_file(by_id[video_id]), video.grid.duration, fps_of_tracks)
@@ -179,7 +178,7 @@ class Model:
 
     def _events(self, video: VideoFeatures, video_id: str | None, rules: EventRules) -> list[Event]:
         (listing,) = find_events(self._predictor, [video], rules)
-        if self._familiarity and self._familiarity.distance(video) > 1:
+        if self._statistics and self._statistics.distance(video) > 1:
             _warn_of([video_id or video.name])
         return self._labelled(listing.events, video, video_id, rules)
 

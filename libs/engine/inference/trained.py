@@ -12,7 +12,7 @@ from ...datasets.classes import AGNOSTIC, output_classes
 from ...errors import TadkitError
 from ...evaluation.events import EventRules
 from ..checkpoints import Checkpoint, load_checkpoint
-from ..familiarity import FamiliarSteps
+from ..familiarity import FeatureStatistics
 from .predictor import Predictor
 
 _log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Trained(NamedTuple):
     predictor: Predictor
     rules: EventRules
     validated: bool  # whether the thresholds come from validation videos
-    familiar: FamiliarSteps | None
+    feature_statistics: FeatureStatistics | None
     labelled_videos: frozenset[str]  # the ids of those that it was trained or tuned on
 
 
@@ -33,7 +33,8 @@ def open_trained(run: str | Path, config: str | Path | None, overrides: Mapping[
     predictor = Predictor.load(checkpoint, cfg, checkpoint.classes or _class_names(cfg))
     known, threshold = checkpoint.calibration, checkpoint.threshold
     labelled = frozenset((*checkpoint.videos, *(known.tuned_on or ())))
-    return Trained(checkpoint.path, predictor, known.rules(threshold), bool(threshold), known.familiar, labelled)
+    rules = known.rules(threshold)
+    return Trained(checkpoint.path, predictor, rules, bool(threshold), known.feature_statistics, labelled)
 
 
 def _stored_config(checkpoint: Checkpoint, overrides: Mapping[str, Any]) -> Config:
