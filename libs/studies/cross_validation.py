@@ -52,6 +52,11 @@ def train_folds(
     """
     if folds < 2:
         raise TadkitError(f"folds is {folds}. Give 2 or more, such as 5.")
+    if cfg.dataset.train_extractor.enabled:
+        raise TadkitError(
+            "each fold would train an extractor of its own, so the models could not be joined. Leave out --folds, "
+            "or set dataset.train_extractor.enabled=false."
+        )
     if resume and (earlier := fold_count(Path(resume))) != folds:
         raise TadkitError(f"{resume}: this run has {earlier} folds, not {folds}. Resume it as it was started.")
     _joint_config(cfg, folds)  # too many members are refused before the work

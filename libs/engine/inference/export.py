@@ -143,11 +143,12 @@ def describe(trained: Trained) -> dict[str, Any]:
     """All that a program needs to get from a feature file to the events of `tadkit predict`."""
     cfg, packing = trained.predictor.cfg, trained.predictor.detector.packing
     data, test, merge = cfg.dataset, cfg.test_cfg, InputStage.of(cfg).merge
+    extractor = trained.predictor.extractor_settings
     return {
         "format_version": FORMAT_VERSION,
         "detector": cfg.model_name,
         "classes": trained.predictor.classes,
-        "extractor": data.extractor and data.extractor.model_dump(),
+        "extractor": extractor and extractor.model_dump(),
         "source": _source(data),
         "grid": {
             "fps": data.default_fps or (data.extractor and data.extractor.fps),
