@@ -82,7 +82,7 @@ def _groups(
         name: Group(
             low=edges[n],
             high=edges[n + 1],
-            instances=counts[n],
+            instances=int(counts[n]),
             mAP=scores[n].tolist() if counts[n] else None,
             average_mAP=scores[n].mean() if counts[n] else None,
         )

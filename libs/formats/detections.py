@@ -222,10 +222,12 @@ def _columns(entries: list[Any]) -> tuple[list[str | int], np.ndarray, np.ndarra
 def _fault(bounds: np.ndarray, scores: np.ndarray) -> tuple[int, str] | None:
     """The first row that cannot be a detection, and why."""
     if len(rows := np.flatnonzero(~((np.abs(bounds) < MAX_MAGNITUDE).all(axis=1) & np.isfinite(scores)))):
-        return rows[0], f"the score must be finite and the times below {MAX_MAGNITUDE:g}. Mend or remove it."
+        return int(rows[0]), f"the score must be finite and the times below {MAX_MAGNITUDE:g}. Mend or remove it."
     if len(rows := np.flatnonzero(bounds[:, 1] < bounds[:, 0])):
         start, end = bounds[rows[0]]
-        return rows[0], f"it ends ({end:g} s) before it starts ({start:g} s). Give a start and an end, not a length."
+        return int(
+            rows[0]
+        ), f"it ends ({end:g} s) before it starts ({start:g} s). Give a start and an end, not a length."
     return None
 
 

@@ -35,7 +35,7 @@ def choose_thresholds(
     for label in np.flatnonzero(counts >= EVENTS_FOR_OWN_THRESHOLD):
         rows = listed.labels == label
         if correct[rows].any() and counts[label] < len(claims):
-            own[listed.classes[label]] = _best_cut(listed.scores[rows], correct[rows], counts[label], floor)
+            own[listed.classes[label]] = _best_cut(listed.scores[rows], correct[rows], int(counts[label]), floor)
     common = _best_cut(listed.scores, correct, len(claims), floor)
     return EventRules(threshold=common, class_thresholds=own, may_overlap=may_overlap)
 
