@@ -183,7 +183,7 @@ def test_frequent_classes_get_the_threshold_with_their_own_best_balance():
     def balance(threshold, labels):
         listed = [row for row in rows if row[4] > threshold and row[3] in labels]
         correct = sum(row[:4] in labelled for row in listed)
-        return min(correct / len(listed), correct / sum(row[3] in labels for row in labelled))
+        return min(correct / max(len(listed), 1), correct / sum(row[3] in labels for row in labelled))
 
     for labels, threshold in (*rules.class_thresholds.items(), ("abc", rules.threshold)):
         assert balance(threshold, labels) == max(balance(row[4] - 1e-9, labels) for row in rows)
@@ -204,3 +204,13 @@ def test_score_takes_a_list_as_it_is_and_cuts_a_ranked_one(tmp_path, cli):
     status, out, _ = cli("score", tmp_path / "ranked.csv", truth, "--threshold", "-1.7")
     assert status == 0 and "same videos" not in out
     assert score_files(tmp_path / "ranked.csv", truth, threshold=-1.7).events.overall.listed == 1
+
+
+def test_a_perfect_score_says_how_many_videos_may_still_go_wrong():
+    rows = [(f"v{n}", 1, 2, "a") for n in range(11)]
+    truth, limit = make_truth(rows, duration=5), stats.binomtest(0, len(rows)).proportion_ci().high
+    perfect, one_missed = (
+        rate_events(make_detections([(*row, 0.9) for row in own]), truth) for own in (rows, rows[1:])
+    )
+    assert f"up to {limit:.0%} of others" in cautions(perfect)[-1]
+    assert "of others" not in " ".join(cautions(one_missed))

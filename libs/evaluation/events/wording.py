@@ -63,7 +63,13 @@ def cautions(scores: EventScores) -> list[str]:
     """Sentences on how far the figures can be trusted."""
     lines = []
     if scores.overall.judged and scores.overall.videos >= VIDEOS_FOR_INTERVAL:
-        lines.append("Brackets hold 95% intervals from resampling the videos. A figure without one is not certain.")
+        lines.append("Brackets hold 95% intervals from resampling the videos. A figure without one is not exact.")
+        if scores.overall.events == scores.overall.correct == scores.overall.listed:
+            # Resampling cannot show errors that these videos lack. This is the upper Clopper-Pearson limit.
+            share = 1 - 0.025 ** (1 / scores.overall.videos)
+            lines.append(
+                f"No event was missed or false in these videos, but up to {share:.0%} of others like them may have one."
+            )
     if absent := [name for name, each in scores.per_class.items() if not each.events]:
         lines.append(f"Not judged, with no labelled event in these videos: {_named(absent)}.")
     if few := [f"{name} ({each.events})" for name, each in scores.per_class.items() if _too_few(each)]:
