@@ -21,6 +21,7 @@ _CURVES = {
     "final_loss": "Total loss",
     "cls_loss": "Classification loss",
     "reg_loss": "Regression loss",
+    "step_loss": "Step head's loss",
     "bma_loss": "BMA loss, weighted",
     "average_mAP": "Validation average mAP (%)",
     "learning_rate": "Learning rate",
@@ -59,7 +60,7 @@ def training_charts(runs: list[ReportedRun]) -> dict[str, bytes]:
 
 def profile_chart(results: Results) -> bytes:
     with figure(3.7, 2.3) as drawing:
-        axes, bottom = drawing.subplots(), 0.0
+        axes, bottom = drawing.subplots(), np.zeros(1)
         for outcome, colour in OUTCOME_COLOURS.items():
             shares = 100 * np.array(results.profile[outcome])
             axes.bar([f"{n + 1}G" for n in range(len(shares))], shares, 0.86, bottom, color=colour)

@@ -21,11 +21,11 @@ ROWS = [("a", 6, 6.3, "eat", 0.9), ("a", 2, 2.3, "run", 0.6), ("a", 8, 8.4, "eat
 def show(page, tmp_path):
     """Saves events as the Python API does, and opens the page."""
 
-    def open_page(rows=ROWS, files=None, duration=10, videos=(), name="events.html"):
+    def open_page(rows=ROWS, files=None, duration=10, videos=(), name="events.html", unfamiliar=()):
         events = {video: [] for video in (*videos, *(row[0] for row in rows))}
         for video, start, end, label, score in rows:
             events[video].append(Event(label, start, end, score))
-        media = {video: Media((files or {}).get(video), duration) for video in events}
+        media = {video: Media((files or {}).get(video), duration, None, video in unfamiliar) for video in events}
         classes = tuple(dict.fromkeys(row[3] for row in rows))
         (path,) = Predictions(classes, events, {}, [], media).save(tmp_path / name)
         page.goto(path.as_uri())
@@ -187,6 +187,13 @@ def test_scores_near_one(show):
     assert page.locator(".segment").count() == 8 and "0.999910" in page.locator(".segment").first.get_attribute("title")
     page.press("[name=slider]", "End")
     assert page.locator(".segment").count() == 1
+
+
+def test_a_video_unlike_the_training_data_has_a_warning(show):
+    assert show().locator(".warning:visible").count() == 0
+    page = show(unfamiliar=["b"])
+    assert "trained on: b." in page.get_by_role("alert").inner_text()
+    assert page.locator(".video:has(.warning) h3").all_inner_texts() == ["b"]
 
 
 def test_no_events(show):

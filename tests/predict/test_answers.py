@@ -115,6 +115,7 @@ def test_strange_input_is_named_and_suggested_first(learned, tmp_path, cli, capl
     model = tadkit.load(learned.run)
     predictions = model.predict_all([tmp_path, *known], fps=30)
     assert predictions.unfamiliar == ["other_unit"] and predictions.worth_labelling() == ["other_unit", "ordinary"]
+    assert [video for video, media in predictions.media.items() if media.is_unfamiliar] == ["other_unit"]
     status, out, errors = cli("predict", learned.run, tmp_path, "--fps", 30, "--suggest", 1)
     assert status == 0 and "other_unit  yes" in out and "ordinary" not in out + errors
     assert "trained on: other_unit." in errors
@@ -123,3 +124,11 @@ def test_strange_input_is_named_and_suggested_first(learned, tmp_path, cli, capl
     assert "Unlike" not in caplog.text
     model.predict(20 * features, fps=30)
     assert "Unlike" in caplog.text
+
+
+def test_videos_are_suggested_by_close_calls_a_minute_and_then_by_their_weakest_event():
+    scores, close_calls = {"sure": 0.9, "weak": 0.5, "long": 0.9, "short": 0.9}, [0, 0, 3, 1]
+    events = {video: [tadkit.Event("a", 0, 1, score)] for video, score in scores.items()}
+    media = {video: Media(duration=100 if video == "long" else 10) for video in scores}
+    predictions = tadkit.Predictions(("a",), events, {}, [], media, {}, dict(zip(scores, close_calls, strict=True)))
+    assert predictions.worth_labelling() == ["short", "long", "weak", "sure"]

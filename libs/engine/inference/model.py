@@ -49,9 +49,14 @@ class Predictions:
         return sorted((video for video, far in self.distances.items() if far > 1), key=lambda v: -self.distances[v])
 
     def worth_labelling(self) -> list[str]:
-        """The videos without labels: first the `unfamiliar`, and then by their close calls in a minute."""
+        """The videos without labels: first the `unfamiliar`, then by close calls a minute, then by weakest event."""
         durations = self._durations()
-        by_doubt = sorted(self.close_calls, key=lambda video: -self.close_calls[video] / durations[video])
+
+        def certainty(video: str) -> tuple[float, float]:
+            lowest_score = min((event.score for event in self.events[video]), default=1)
+            return -self.close_calls[video] / durations[video], lowest_score
+
+        by_doubt = sorted(self.close_calls, key=certainty)
         return [video for video in dict.fromkeys([*self.unfamiliar, *by_doubt]) if video in self.close_calls]
 
     def summary(self, bin_seconds: float | None = None) -> list[SummaryRow]:
@@ -172,7 +177,8 @@ class Model:
                     result.distances[video_id] = self._statistics.distance(video)
                 result.steps[video_id] = video.grid.step_seconds
                 fps_of_tracks = video.grid.fps if self.config.dataset.pose else None  # a tracker keeps every frame
-                result.media[video_id] = Media(video_file(by_id[video_id]), video.grid.duration, fps_of_tracks)
+                file, is_unfamiliar = video_file(by_id[video_id]), result.distances.get(video_id, 0) > 1
+                result.media[video_id] = Media(file, video.grid.duration, fps_of_tracks, is_unfamiliar)
         _warn_of(result.unfamiliar)
         return result
 

@@ -20,6 +20,7 @@ class Media:
     file: Path | None = None
     duration: float | None = None  # seconds
     fps: float | None = None  # of the file
+    is_unfamiliar: bool = False  # whether it is unlike all that the model was trained on
 
     def location(self, video: str, output: Path) -> Path:
         """Absolute. A video whose file is unknown is linked beside the output, under its id."""

@@ -43,10 +43,11 @@ def timeline_data(
     views: Sequence[View],
     counts: TextTable,
     outcome_names: Sequence[str] = (),
+    unfamiliar: Sequence[str] = (),
 ) -> dict[str, Any]:
     """For data.js. `durations` has every video, in order, and `files` those that can be played.
 
-    `counts` is a `count_table`.
+    `counts` is a `count_table`. The `unfamiliar` videos get a warning.
     """
     videos = {key: n for n, key in enumerate(durations)}
     tracks = list(dict.fromkeys(each for view in views for own in view.tracks for each in (own.truth, own) if each))
@@ -60,6 +61,7 @@ def timeline_data(
         "videos": list(videos),
         "durations": list(durations.values()),
         "links": [_link(files[key], folder) if key in files else None for key in videos],
+        "unfamiliar": [videos[key] for key in unfamiliar],
         "classes": list(classes),
         "outcomes": list(outcome_names),
         "counts": {"header": counts.header[1:], "texts": counts.text_columns - 1, "rows": count_rows},

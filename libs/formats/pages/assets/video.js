@@ -1,5 +1,6 @@
 // One video's timeline: its rows, its axis, and its table of counts and times.
 const TICK_PIXELS = 80;
+const UNFAMILIAR = "Unlike the training videos. Do not trust these events.";
 let countsOpen = data.tracks.length === 1; // as the user last left such a table
 
 function drawCounts(parent, video) {
@@ -24,6 +25,7 @@ class Timeline {
   constructor(video, centre = 0.5) {
     Object.assign(this, { video, centre, duration: durationOf(video), box: element(null, "div", "video") });
     element(this.box, "h3", "", data.videos[video]);
+    if (data.unfamiliar.includes(video)) element(this.box, "p", "warning", UNFAMILIAR);
     this.scroller = element(this.box, "div", "rows");
     this.scroller.tabIndex = -1;
     this.strip = element(this.scroller, "div", "strip");
