@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .bfloat16 import PackedResNet18
 
@@ -68,8 +69,11 @@ class ImageEncoder(Encoder):
         return as_map(self.call(inputs))
 
     def rows(self, windows: Tensor) -> Tensor:
-        maps = windows.float()
-        return torch.cat([maps.mean((1, 3, 4)), describe_motion(maps)], dim=1)
+        return _image_rows(_summaries(windows.float()))
+
+    def rows_along(self, maps: Tensor, window: int, step: int) -> Tensor:
+        """The `rows` of a window every `step` maps. Each map is summarised once, however many windows hold it."""
+        return _image_rows(_summaries(maps[None].float())[0].unfold(0, window, step).movedim(-1, 1))
 
 
 class PackedResNetEncoder(ImageEncoder):
@@ -117,12 +121,26 @@ def describe_motion(maps: Tensor) -> Tensor:
 
     The first is the mean absolute step between pictures. The others compare the window's later half with its earlier.
     """
-    half = maps.shape[1] // 2
-    if half == 0:
-        return maps.new_zeros(len(maps), 4 * maps.shape[2])
-    activity = maps.diff(dim=1).abs().mean((1, 3, 4))
-    change = maps[:, -half:].mean(1) - maps[:, :half].mean(1)
+    return _motion(_summaries(maps))
+
+
+def _summaries(maps: Tensor) -> Tensor:
+    """(B, T, C, H, W) -> (B, T, 4, C): each map's mean absolute step from the last, mean, and x and y moments."""
+    steps = functional.pad(maps.diff(dim=1).abs().mean((3, 4)), (0, 0, 1, 0))
     # Positions of about unit variance keep the moments on the scale of the other parts.
     y, x = (math.sqrt(12) * ((torch.arange(n, device=maps.device) + 0.5) / n - 0.5) for n in maps.shape[3:])
-    moments = [(change * weight).mean((2, 3)) for weight in (1, x, y[:, None])]
-    return torch.cat([activity, *moments], dim=1)
+    columns, lines = maps.mean(3), maps.mean(4)
+    return torch.stack([steps, columns.mean(3), (columns * x).mean(3), (lines * y).mean(3)], dim=2)
+
+
+def _motion(summaries: Tensor) -> Tensor:
+    half = summaries.shape[1] // 2
+    if half == 0:
+        return torch.zeros_like(summaries[:, 0]).flatten(1)
+    activity, moments = summaries[:, 1:, 0].mean(1), summaries[:, :, 1:]
+    change = moments[:, -half:].mean(1) - moments[:, :half].mean(1)
+    return torch.cat([activity, change.flatten(1)], dim=1)
+
+
+def _image_rows(summaries: Tensor) -> Tensor:
+    return torch.cat([summaries[:, :, 1].mean(1), _motion(summaries)], dim=1)

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ..config.dataset import ExtractorConfig, TuningConfig
 from ..errors import TadkitError
-from .encoders import VideoEncoder
+from .encoders import ImageEncoder, VideoEncoder
 from .extractor import explained_model_errors
 from .frames import FrameReader, Kept
 from .model_files import require_extra
@@ -184,6 +184,6 @@ class TrainableExtractor:
         if clip is not None:
             first = crop.start % (clip // stride)
             return outputs.flatten(0, 1)[first : first + crop.stop - crop.start]
-        if self._is_video_model:
-            return outputs
-        return self.encoder.rows(outputs.unfold(0, window, min(stride, window)).movedim(-1, 1))
+        if isinstance(self.encoder, ImageEncoder):
+            return self.encoder.rows_along(outputs, window, min(stride, window))
+        return outputs
