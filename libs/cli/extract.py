@@ -5,7 +5,7 @@ Writes <id>.npy for each video, and features.json. Run it again to resume or to 
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import TadkitError, first_few
 from ._options import add_extractor_device, positive_int
@@ -13,6 +13,8 @@ from ._options import add_extractor_device, positive_int
 if TYPE_CHECKING:
     from ..config.dataset import ExtractorConfig
     from ..video.tuning import TunedWeights
+
+_SAMPLING = ("fps", "window", "stride", "size", "clip")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +28,8 @@ def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds --model, --fps, --window, --stride, --size and --clip. Each is None unless it is given."""
     parser.add_argument(
         "--model",
-        help="xclip (the default), resnet18 (light, for CPUs), vjepa2 (large, for GPUs), or the hub name or folder of "
-        "a timm or transformers model; or a run that has trained its extractor",
+        help="resnet18 (the default on a CPU), xclip (the default on a GPU), vjepa2 (large), or the hub name or folder "
+        "of a timm or transformers model; or a run that has trained its extractor",
     )
     parser.add_argument("--fps", type=float, help="frames sampled per second (default: by the model)")
     parser.add_argument("--window", type=positive_int, help="frames that a feature row covers (default: by the model)")
@@ -41,7 +43,11 @@ def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:
 def read_extractor_settings(args: argparse.Namespace) -> "ExtractorConfig":
     from ..video import resolve_settings
 
-    return resolve_settings(args.model, args.fps, args.window, args.stride, args.size, args.clip)
+    return resolve_settings(**_options(args))
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    return {option: getattr(args, option) for option in ("model", *_SAMPLING)}
 
 
 def _is_run(model: str | None) -> bool:
@@ -58,16 +64,19 @@ def _trained_extractor(args: argparse.Namespace) -> "tuple[ExtractorConfig, Tune
     checkpoint = load_checkpoint(Path(args.model).expanduser())
     if checkpoint.config is None or (settings := checkpoint.config.dataset.extractor) is None:
         raise TadkitError(f"{checkpoint.path}: its features were not made by tadkit. Name a pretrained model.")
-    for option in ("fps", "window", "stride", "size", "clip"):
+    for option in _SAMPLING:
         if getattr(args, option) not in (None, getattr(settings, option)):
             raise TadkitError(f"{checkpoint.path}: it was trained with {settings.as_options()}. Leave out --{option}.")
     return settings, checkpoint.tuned_extractor()
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..video import extract_videos
+    from ..video import extract_videos, settings_for_folder
 
-    settings, tuned = _trained_extractor(args) if _is_run(args.model) else (read_extractor_settings(args), None)
+    if _is_run(args.model):
+        settings, tuned = _trained_extractor(args)
+    else:
+        settings, tuned = settings_for_folder(args.out, args.device, _options(args)), None
     result = extract_videos(args.videos, args.out, settings, device=args.device, float32=args.float32, tuned=tuned)
     if result.videos:
         seconds = sum(video.duration for video in result.videos.values())

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "features", "With --videos these choose the extractor. With --features they say how the files were made."
     )
-    group.add_argument("--model", help="with --videos: as for `tadkit extract`; resnet18 is the quick one on a CPU")
+    group.add_argument("--model", help="with --videos: as for `tadkit extract`; by default resnet18, or xclip on a GPU")
     group.add_argument("--fps", type=_rate, help="frames a second that the extractor sees")
     group.add_argument("--stride", type=int, help="frames between rows; 0 if the rows are spread over each video")
     group.add_argument("--window", type=positive_int, help="frames that a row covers")

@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict
 
 from ..config.section import Fraction
 from ..datasets import VideoDataset, VideoFeatures
-from ..datasets.features.transforms import Scaling
 from ..evaluation.events import EventRules, choose_thresholds, overlapping_classes
 from ..structures import Annotations, Detections
 from .familiarity import FeatureStatistics, measure_features
@@ -50,7 +49,7 @@ class Calibration(BaseModel):
         return self.model_copy(update={"feature_statistics": measure_features(videos, groups)})
 
 
-def calibrate_on_training(dataset: VideoDataset, scaling: Scaling | None = None) -> Calibration:
+def calibrate_on_training(dataset: VideoDataset) -> Calibration:
     """The part that needs no trained model. Validation adds the rest."""
     calibration = Calibration(may_overlap=overlapping_classes(dataset.annotations))
     if dataset.cfg.dataset.train_extractor.enabled:  # its rows are known only once it is trained

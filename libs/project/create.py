@@ -17,14 +17,15 @@ from ..formats.annotations.collector import Collector
 from ..formats.findings import refuse
 from ..formats.manifest import VideoRecord, read_manifest
 from ..structures import Annotations
+from ..video import settings_for_folder
 from .config_text import config_text
 from .copies import find_copies
 from .features import (
     Sampling,
     absent_videos,
     check_feature_places,
+    checkpoint_extractor,
     extract,
-    extractor_settings,
     file_keys,
     grid_keys,
     match_videos,
@@ -45,7 +46,7 @@ from .recordings import find_recordings, recording_store
 from .sensors import Clock
 from .settings import project_settings
 from .sides import earlier_sides, report_split
-from .tuning import with_trained_extractor
+from .tuning import tuning_recipe
 
 if TYPE_CHECKING:
     from ..engine.checkpoints import Checkpoint
@@ -108,7 +109,10 @@ def initialise(request: Request) -> Outcome:
     if videos:
         choose_split(annotations, groups, before=before)  # so that a fault shows before the long wait
         folders = [out / FEATURES]
-        settings = extractor_settings(request.sampling, tuned)
+        if tuned is None:
+            settings = settings_for_folder(folders[0], request.device, vars(request.sampling), request.train_extractor)
+        else:
+            settings = checkpoint_extractor(request.sampling, tuned)
         extract(videos, folders[0], settings, request.skip_missing, device=request.device, float32=request.float32)
         files = file_keys(collector, folders)
 
@@ -188,7 +192,7 @@ def _config_values(
     if tuned is not None and tuned.dataset.train_extractor.enabled:
         values["dataset"]["train_extractor"] = tuned.dataset.train_extractor.model_dump(exclude_defaults=True)
     elif request.train_extractor:
-        values = with_trained_extractor(values)
+        values["dataset"]["train_extractor"] = tuning_recipe(values["opt"]["learning_rate"], request.device)
     if split.on_test:
         log.info("The held-out videos are a test set, so validation during training is off.")
         values["train_cfg"]["val_every"] = 0

@@ -64,11 +64,9 @@ def check_feature_places(collector: Collector, folder: Path) -> None:
         check_places(collector.folders, {key: folder / key for key in collector.ids}, [folder])
 
 
-def extractor_settings(sampling: Sampling, tuned: Config | None) -> ExtractorConfig:
-    """`tuned` is the config of the checkpoint to fine-tune, whose extractor is then the only right one."""
+def checkpoint_extractor(sampling: Sampling, tuned: Config) -> ExtractorConfig:
+    """`tuned` is the config of the checkpoint to fine-tune, whose extractor is the only right one."""
     stated = {key: value for key, value in vars(sampling).items() if value is not None}
-    if tuned is None:
-        return resolve_settings(**stated)
     if tuned.dataset.extractor is None:
         raise TadkitError(
             "The checkpoint's features were not made by `tadkit extract`. Make them alike; use --features."

@@ -3,7 +3,7 @@
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from .extractor import Extractor
 from .folders import Extraction, extract_videos
-from .presets import DEFAULT_MODEL, PRESETS, describe, resolve_settings
+from .presets import DEFAULT_MODEL, PRESETS, describe, resolve_settings, settings_for_folder
 from .sources import BadVideo, find_videos
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "find_videos",
     "read_manifest",
     "resolve_settings",
+    "settings_for_folder",
 ]

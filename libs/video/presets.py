@@ -1,10 +1,13 @@
 """Short names for models, and the sampling that suits each model."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..config import validate
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError, suggest
+from ..formats.manifest import read_manifest
 from .model_files import clip_frames, read_model_config
 
 # Each gives four rows a second.
@@ -13,7 +16,8 @@ PRESETS = {
     "vjepa2": ExtractorConfig(model="facebook/vjepa2-vitl-fpc64-256", fps=16, window=16, stride=4),
     "resnet18": ExtractorConfig(model="timm/resnet18.a1_in1k", fps=8, window=4, stride=2),
 }
-DEFAULT_MODEL = "xclip"
+DEFAULT_MODEL, DEFAULT_CPU_MODEL = "xclip", "resnet18"
+_SIZE_TO_TRAIN = 160  # AdaTAD's. It takes half the time and memory of 224
 MAX_FPS = 1000
 MAX_WINDOW = 1024
 
@@ -32,6 +36,27 @@ def resolve_settings(
     settings = validate(ExtractorConfig, _defaults(str(model or DEFAULT_MODEL)).model_dump() | given, "extractor")
     check_limits(settings)
     return settings
+
+
+def settings_for_folder(
+    folder: Path, device: str | None, options: Mapping[str, Any], train_extractor: bool = False
+) -> ExtractorConfig:
+    """`options` are those of `resolve_settings`. Any that is None follows the features that the folder already has."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if (manifest := read_manifest(folder)) and manifest.videos:
+        return resolve_settings(**manifest.extractor.model_dump(exclude={"trained"}) | given)
+    if "model" not in given:
+        given["model"] = DEFAULT_CPU_MODEL if is_cpu(device) else DEFAULT_MODEL
+    if train_extractor and given["model"] in ("resnet18", PRESETS["resnet18"].model):
+        given.setdefault("size", _SIZE_TO_TRAIN)
+    return resolve_settings(**given)
+
+
+def is_cpu(device: str | None) -> bool:
+    """Whether the named device, or else the default one, is the CPU."""
+    from ..ops.devices import choose_device  # it loads torch
+
+    return choose_device(device).type == "cpu"
 
 
 def check_limits(settings: ExtractorConfig) -> None:

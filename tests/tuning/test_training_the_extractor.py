@@ -16,9 +16,12 @@ import tadkit
 from tadkit.cli import main
 from tadkit.config import load_config
 from tadkit.engine.checkpoints import extractor_weights, list_checkpoints, load_checkpoint
+from tadkit.engine.inference.export import describe
+from tadkit.engine.inference.trained import open_trained
 from tadkit.engine.training.listeners import Listener
 from tadkit.engine.training.trainer import Trainer, train
 from tadkit.errors import TadkitError
+from tadkit.project.tuning import tuning_recipe
 from tadkit.studies.workers import Outcome, Workers
 from tadkit.video.views import View
 
@@ -42,6 +45,7 @@ def make_project(folder):
     (folder / "labels.csv").write_text("\n".join(rows))
     words = ["init", "--annotations", folder / "labels.csv", "--videos", folder / "clips", "--out", folder / "mine"]
     words += ["--model", save_encoder("test_resnet", folder / "model"), "--size", 64, "--train-extractor"]
+    words += ["--device", "cpu"]
     assert not main(list(map(str, words)))
     return folder
 
@@ -58,6 +62,15 @@ def config(project, overrides=None):
 @pytest.fixture(scope="module")
 def run(project):
     return train(config(project), ckpt_freq=1)
+
+
+def test_init_writes_the_recipe_of_its_device_and_keeps_the_project_when_run_again(project, cli, monkeypatch):
+    written = load_config(project / "mine").dataset.train_extractor
+    assert written.model_dump(exclude_defaults=True) == {"enabled": True, "stages": 1, "views": 5}
+    words = ("--annotations", project / "labels.csv", "--videos", project / "clips", "--out", project / "mine")
+    assert cli("init", *words, "--train-extractor", "--device", "cpu")[0] == 0  # the model is that of its features
+    monkeypatch.setattr("tadkit.project.tuning.is_cpu", lambda device: False)
+    assert tuning_recipe(0.001, "cuda") == {"enabled": True, "rate_factor": 0.2}
 
 
 def first_step(trainer):
@@ -124,7 +137,20 @@ def test_a_checkpoint_holds_only_the_trained_parts(run):
         "up",
         "scale",
     }
-    assert len(checkpoint.base_digest) == 64 and checkpoint.calibration.familiar is None
+    assert len(checkpoint.base_digest) == 64
+
+
+def test_the_check_of_strange_input_goes_by_the_trained_extractor(project, run, cli, tmp_path):
+    videos = [project / f"clips/v{n}.mp4" for n in range(4)]
+    assert cli("extract", *videos, "--out", tmp_path, "--model", run)[0] == 0
+    tuned, frozen = (
+        np.concatenate([np.load(folder / f"v{n}.npy") for n in range(4)]).std(axis=0, dtype=float)
+        for folder in (tmp_path, project / "mine/features")
+    )
+    stored = load_checkpoint(run).calibration.feature_statistics.deviations[: len(tuned)]
+    assert np.abs(stored - tuned).sum() < 0.2 * np.abs(stored - frozen).sum()
+    assert load_checkpoint(list_checkpoints(run)[0]).calibration.feature_statistics is None
+    assert tadkit.load(run).predict_all(videos[0]).distances["v0"] > 0
 
 
 def test_eval_predict_and_extract_use_the_trained_extractor(project, run, cli, tmp_path):
@@ -156,6 +182,13 @@ def test_a_study_compares_the_trained_extractor_with_the_frozen_one(project, run
     assert frozen["folder"] != trained["folder"]
     alone = json.loads((run / "history.json").read_text())["validation"][-1]["average_mAP"]
     assert float(trained["mAP"]) == pytest.approx(100 * alone, abs=1e-4)
+
+
+def test_folds_are_refused_and_an_export_names_the_trained_extractor(project, run, cli):
+    status, _, errors = cli("train", project / "mine/config.yaml", "--folds", 2)
+    assert status == 1 and "Leave out --folds" in errors
+    described = describe(open_trained(run, None, {"devices": "cpu"}))
+    assert described["extractor"]["trained"] == load_checkpoint(run).tuned_extractor().digest
 
 
 def test_fine_tuning_starts_from_the_trained_parts(project, run):

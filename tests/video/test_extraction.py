@@ -8,7 +8,15 @@ from rendering import render_video, scene, write_video
 
 from tadkit.errors import TadkitError
 from tadkit.structures import TimeGrid
-from tadkit.video import PRESETS, Extractor, extract_videos, find_videos, read_manifest, resolve_settings
+from tadkit.video import (
+    PRESETS,
+    Extractor,
+    extract_videos,
+    find_videos,
+    read_manifest,
+    resolve_settings,
+    settings_for_folder,
+)
 from tadkit.video.bfloat16 import cpu_has_bfloat16, max_pool
 
 TINY = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
@@ -185,6 +193,19 @@ def test_init_does_not_skip_a_namesake_whose_id_has_other_features(tmp_path, tin
     options = ("--videos", clips, "--out", tmp_path / "mine", "--model", tiny, "--skip-missing")
     status, _, errors = cli("init", "--annotations", labels, *options)
     assert status == 1 and "holds features for a that may not be those" in errors
+
+
+def test_options_left_out_follow_the_folder_or_else_the_device(tiny, tmp_path, monkeypatch):
+    assert settings_for_folder(tmp_path, "cpu", {"model": None}) == PRESETS["resnet18"]
+    assert settings_for_folder(tmp_path, "cpu", {}, train_extractor=True).size == 160
+    assert settings_for_folder(tmp_path, "cpu", {"size": 96}, train_extractor=True).size == 96
+    with monkeypatch.context() as patch:
+        patch.setattr("tadkit.ops.devices.choose_device", torch.device)
+        assert settings_for_folder(tmp_path, "cuda", {}, train_extractor=True) == PRESETS["xclip"]
+    settings = resolve_settings(tiny, fps=3)
+    extract_videos([render_video(tmp_path / "a.mp4", 2)], tmp_path, settings)
+    assert settings_for_folder(tmp_path, "cpu", {"model": None, "fps": None}) == settings
+    assert settings_for_folder(tmp_path, "cpu", {"fps": 5}).fps == 5
 
 
 def test_foreign_folders_are_refused(tmp_path):

@@ -23,6 +23,7 @@ from ...video.tuning import TunedWeights
 from ..calibration import calibrate_on_training
 from ..checkpoints import Checkpoint, Progress, checkpoint_name, detector_weights, extractor_weights, load_checkpoint
 from ..checks import check_dataset
+from ..inference.tuned_rows import TunedRows
 from ..processes import Interrupted, caught_signals, on_all_devices, on_first_process
 from ..runtime import compiler_works, computing_on, explained_memory_errors, own_device
 from ..scoring import Validator, warn_if_unscorable
@@ -122,9 +123,7 @@ class Trainer:
         measured = VideoDataset(cfg, scaling_split, training=True) if scaling_split else self.dataset
         self.scaling = checkpoint.scaling if checkpoint else choose_scaling(measured, parent)
         self.lineage = lineage_of(self.dataset, checkpoint or parent)
-        self.calibration = checkpoint.calibration if checkpoint else calibrate_on_training(self.dataset, self.scaling)
-        if cfg.dataset.train_extractor.enabled:  # the stored rows are not those that the model will see
-            self.calibration = self.calibration.model_copy(update={"familiar": None})
+        self.calibration = checkpoint.calibration if checkpoint else calibrate_on_training(self.dataset)
         self.validator = Validator(cfg, self.dataset.classes) if settings.val_every else None
         if self.validator is None:
             warn_if_unscorable(cfg)
@@ -210,6 +209,8 @@ class Trainer:
                 try:
                     if validate:
                         self._validate()
+                    if self.step == self.steps:
+                        self._measure_tuned_rows()
                     stop = self._any_process(bool(signals) or any(each.should_stop() for each in self.listeners))
                 finally:
                     if writer and (save or stop):
@@ -260,12 +261,26 @@ class Trainer:
         optimizer = self.stepper.optimizer
         copy_from_first_process(self.stepper.objective.buffers())  # each has its own batch norms' statistics
         weights = optimizer.model_state(optimizer.ema)
-        if self.extractor is not None:
-            tuning, base = self.extractor.tuning, self.extractor.base_digest
-            self.validator.predictor.tuned = TunedWeights(tuning, base, extractor_weights(weights))
+        self.validator.predictor.tuned = self._tuned_extractor()
         score, self.threshold, self.calibration = self.validator(detector_weights(weights), self.calibration)
         for listener in self.listeners:
             listener.on_validation(ValidationReport(self.step, self.step // self.steps_per_epoch, score))
+
+    def _tuned_extractor(self) -> TunedWeights | None:
+        """With the EMA weights. None if the extractor is not trained."""
+        if self.extractor is None:
+            return None
+        weights = self.stepper.optimizer.model_state(self.stepper.optimizer.ema)
+        return TunedWeights(self.extractor.tuning, self.extractor.base_digest, extractor_weights(weights))
+
+    def _measure_tuned_rows(self) -> None:
+        """For the check of input unlike the training data. The stored rows are not those that the model now sees.
+
+        Every process does it, because one that waited for minutes would time out.
+        """
+        if tuned := self._tuned_extractor():
+            _log.info("Measuring the trained extractor's features of the training videos.")
+            self.calibration = self.calibration.with_features(self.dataset, TunedRows(self.cfg, tuned, self.device).of)
 
     def _save(self, writer: RunWriter) -> None:
         optimizer, (epoch, extra) = self.stepper.optimizer, divmod(self.step, self.steps_per_epoch)
