@@ -66,7 +66,7 @@ def run(project):
 
 def test_init_writes_the_recipe_of_its_device_and_keeps_the_project_when_run_again(project, cli, monkeypatch):
     written = load_config(project / "mine").dataset.train_extractor
-    assert written.model_dump(exclude_defaults=True) == {"enabled": True, "stages": 1, "views": 5}
+    assert written.model_dump(exclude_defaults=True) == {"enabled": True, "stages": 1, "views": 5, "chunk_frames": 256}
     words = ("--annotations", project / "labels.csv", "--videos", project / "clips", "--out", project / "mine")
     assert cli("init", *words, "--train-extractor", "--device", "cpu")[0] == 0  # the model is that of its features
     monkeypatch.setattr("tadkit.project.tuning.is_cpu", lambda device: False)
