@@ -10,7 +10,7 @@ datasets:
   gtea_split2: ../../data/gtea_split2_init/config.yaml
   salads_split1: ../../data/salads_split1_init/config.yaml
   salads_split2: ../../data/salads_split2_init/config.yaml
-set: {train_cfg.val_every: 0}
+set: {train_cfg.val_every: 1000} # only at the end, for the thresholds
 seeds: [1, 2]
 variants:
   init: {}

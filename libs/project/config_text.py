@@ -33,6 +33,8 @@ _COMMENTS = {
     "epochs": "raise it if the validation score is still rising, and lower it if that falls",
     "feature_noise": "against overfitting; lower it if the training loss stays high",
     "speed_change": "set 1 if your classes differ only a little in length",
+    "fade_augmentation": "whether those two end before the run does, which makes boundaries more exact",
+    "contrast": "prefers events that stand out from their surroundings; set 0 if repeats of a class may touch",
     "val_every": "epochs between validations; 0: never",
     "keep_checkpoints": "the latest so many",
     "members": "models that predict together; 3 is a little more accurate, and takes three times as long",

@@ -14,8 +14,8 @@ _MOST_STEPS = 2000  # of training, unless that is under `_ENOUGH_EPOCHS`
 _FEWEST_EPOCHS, _ENOUGH_EPOCHS, _MOST_EPOCHS = 12, 20, 300
 _EXAMPLES_OF_A_CLASS = 6000  # seen in all epochs together; after that, a model only learns its recordings by heart
 _TOUCHING_GAP = 2  # rows
-_MOST_TOUCHING, _ENOUGH_TO_TELL = 0.02, 100  # a share of a class's actions, and a number of them
-_RAW_AUGMENTATION = {"feature_noise": 0.5, "speed_change": 1.4}
+_MOST_TOUCHING = 0.02  # of a class's actions
+_MANY_EXAMPLES = 100  # of a class
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def recipe(sizes: Sizes, *, rate: int | None = None, crop: int | None = None) ->
         "train_cfg": {
             "init_loss_norm": 100,
             "clip_grad_l2norm": 1.0,
-            **(_RAW_AUGMENTATION if sizes.raw else {"feature_noise": 1.0}),
+            **_augmentation(sizes),
             "val_every": math.ceil(epochs / 4),
             "keep_checkpoints": 1,
         },
@@ -104,7 +104,20 @@ def repeats_lie_apart(videos: Sequence[Segments]) -> bool:
         same_class = ordered.labels[1:] == ordered.labels[:-1]
         close = ordered.bounds[1:, 0] - ordered.bounds[:-1, 1] < _TOUCHING_GAP
         np.add.at(touching, ordered.labels[1:][same_class & close], 1)
-    return bool(np.median(counts[labels]) >= _ENOUGH_TO_TELL and (touching <= _MOST_TOUCHING * counts).all())
+    return _has_many_examples(labels) and bool((touching <= _MOST_TOUCHING * counts).all())
+
+
+def _has_many_examples(labels: np.ndarray) -> bool:
+    """Whether the class of the typical action has."""
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return bool(np.median(counts[classes]) >= _MANY_EXAMPLES)
+
+
+def _augmentation(sizes: Sizes) -> dict[str, Any]:
+    """With few examples of a class, a model needs it to the end."""
+    if not sizes.raw:
+        return {"feature_noise": 1.0}
+    return {"feature_noise": 0.5, "speed_change": 1.4, "fade_augmentation": _has_many_examples(sizes.labels)}
 
 
 def _rate(sizes: Sizes, wanted: int | None) -> int:
