@@ -110,7 +110,7 @@ def initialise(request: Request) -> Outcome:
         choose_split(annotations, groups, before=before)  # so that a fault shows before the long wait
         folders = [out / FEATURES]
         if tuned is None:
-            settings = settings_for_folder(folders[0], request.device, vars(request.sampling), request.train_extractor)
+            settings = settings_for_folder(folders[0], request.device, vars(request.sampling))
         else:
             settings = checkpoint_extractor(request.sampling, tuned)
         extract(videos, folders[0], settings, request.skip_missing, device=request.device, float32=request.float32)

@@ -17,7 +17,6 @@ PRESETS = {
     "resnet18": ExtractorConfig(model="timm/resnet18.a1_in1k", fps=8, window=4, stride=2),
 }
 DEFAULT_MODEL, DEFAULT_CPU_MODEL = "xclip", "resnet18"
-_SIZE_TO_TRAIN = 160  # AdaTAD's. It takes half the time and memory of 224
 MAX_FPS = 1000
 MAX_WINDOW = 1024
 
@@ -38,17 +37,13 @@ def resolve_settings(
     return settings
 
 
-def settings_for_folder(
-    folder: Path, device: str | None, options: Mapping[str, Any], train_extractor: bool = False
-) -> ExtractorConfig:
+def settings_for_folder(folder: Path, device: str | None, options: Mapping[str, Any]) -> ExtractorConfig:
     """`options` are those of `resolve_settings`. Any that is None follows the features that the folder already has."""
     given = {key: value for key, value in options.items() if value is not None}
     if (manifest := read_manifest(folder)) and manifest.videos:
         return resolve_settings(**manifest.extractor.model_dump(exclude={"trained"}) | given)
     if "model" not in given:
         given["model"] = DEFAULT_CPU_MODEL if is_cpu(device) else DEFAULT_MODEL
-    if train_extractor and given["model"] in ("resnet18", PRESETS["resnet18"].model):
-        given.setdefault("size", _SIZE_TO_TRAIN)
     return resolve_settings(**given)
 
 

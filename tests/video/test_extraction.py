@@ -197,11 +197,9 @@ def test_init_does_not_skip_a_namesake_whose_id_has_other_features(tmp_path, tin
 
 def test_options_left_out_follow_the_folder_or_else_the_device(tiny, tmp_path, monkeypatch):
     assert settings_for_folder(tmp_path, "cpu", {"model": None}) == PRESETS["resnet18"]
-    assert settings_for_folder(tmp_path, "cpu", {}, train_extractor=True).size == 160
-    assert settings_for_folder(tmp_path, "cpu", {"size": 96}, train_extractor=True).size == 96
     with monkeypatch.context() as patch:
         patch.setattr("tadkit.ops.devices.choose_device", torch.device)
-        assert settings_for_folder(tmp_path, "cuda", {}, train_extractor=True) == PRESETS["xclip"]
+        assert settings_for_folder(tmp_path, "cuda", {}) == PRESETS["xclip"]
     settings = resolve_settings(tiny, fps=3)
     extract_videos([render_video(tmp_path / "a.mp4", 2)], tmp_path, settings)
     assert settings_for_folder(tmp_path, "cpu", {"model": None, "fps": None}) == settings
