@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test models are tiny, and workers share the cores
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"  # the Hub's client overflows on the huge value that package proxies advise
 
 import pytest
 from hypothesis import settings

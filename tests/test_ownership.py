@@ -111,9 +111,11 @@ def test_a_stop_between_record_and_file_does_no_harm(tmp_path, monkeypatch):
 @contextmanager
 def writing_process(path):
     code = (
-        "import sys, pathlib; from tadkit.ownership import output_path\n"
+        "import pathlib, select, sys; from tadkit.ownership import output_path\n"
         "with output_path(pathlib.Path(sys.argv[1])) as partial:\n"
-        "    partial.write_text('slow'); print(flush=True); sys.stdin.read()"
+        "    partial.write_text('slow'); print(flush=True)\n"
+        # Python would not see a signal that came just before an endless read.
+        "    while not select.select([sys.stdin], [], [], 0.05)[0]: pass"
     )
     with subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()

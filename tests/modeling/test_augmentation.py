@@ -4,6 +4,7 @@ from tiny import tiny_config
 
 from tadkit import testing
 from tadkit.datasets.batching import example_batch
+from tadkit.engine.training.step import Stepper
 from tadkit.modeling.augmentation import with_speed
 from tadkit.modeling.detectors import build_detector
 from tadkit.modeling.objective import Objective
@@ -57,3 +58,16 @@ def test_stacked_rows_stay_evenly_spaced_in_time(clock):
     slope = times.diff().mean()
     assert abs(slope - 1) > 0.01
     torch.testing.assert_close(times.diff(), slope.expand(len(times) - 1), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("step", "as_without"), [(0, False), (70, False), (80, True)])
+def test_faded_augmentation_leaves_the_batch_as_it_is(step, as_without):
+    schedule = {"opt.epochs": 9, "opt.warmup_epochs": 1, "train_cfg.droppath": 0}
+    faded = {"train_cfg.speed_change": 1.4, "train_cfg.feature_noise": 1, "train_cfg.fade_augmentation": True}
+    losses = []
+    for overrides in (schedule, schedule | faded):
+        cfg = tiny_config("FCOS", overrides=overrides)
+        torch.manual_seed(0)
+        stepper = Stepper(build_detector(cfg), cfg, torch.device("cpu"), steps_per_epoch=10)
+        losses.append(stepper(example_batch(cfg, stepper.detector.packing), step))
+    assert torch.allclose(*losses) == as_without

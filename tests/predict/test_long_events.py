@@ -75,13 +75,26 @@ def test_a_project_keeps_only_its_last_checkpoint(run):
     assert [path.name for path in run.glob("*.pth.tar")] == ["epoch_030.pth.tar"]
 
 
+def test_contrast_lowers_repeats_that_touch_more_than_a_lone_event(run):
+    rows = recording(400, [(20, 45, 0), (100, 125, 0), (125, 150, 0), (150, 175, 0)])
+    plain, weighed = (
+        tadkit.load(run, overrides={"test_cfg.contrast": contrast}).predict(rows, threshold=0.01) for contrast in (0, 1)
+    )
+    lone, middle = (_score_at(weighed, row / FPS) / _score_at(plain, row / FPS) for row in (32, 137))
+    assert middle < 0.4 and 0.7 < lone <= 1
+
+
+def _score_at(events, time):
+    return max(event.score for event in events if event.start < time < event.end)
+
+
 def test_an_exported_ensemble_finds_the_same_events(run, tmp_path):
     pytest.importorskip("onnxscript")
-    assert main(["export", str(run), "--out", str(tmp_path / "model.onnx")]) == 0
+    assert main(["export", str(run), "--out", str(tmp_path / "model.onnx"), "--set", "test_cfg.contrast=0.5"]) == 0
     theirs = runpy.run_path(str(Path(__file__).parents[2] / "examples/onnx_predict.py"))["Detector"](
         tmp_path / "model.onnx"
     )
-    model = tadkit.load(run, overrides={"runtime.precision": "float32"})
+    model = tadkit.load(run, overrides={"runtime.precision": "float32", "test_cfg.contrast": 0.5})
     rows = recording(theirs.meta["chunks"]["rows"] + 2001, [*CHAIN, (900, theirs.meta["chunks"]["rows"] + 1000, 1)])
     expected = model.predict(rows, threshold=0.4)
     assert max(event.end - event.start for event in expected) > 1000
