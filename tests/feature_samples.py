@@ -31,7 +31,6 @@ WRITERS = {
     "packed.npz": np.savez_compressed,
     "a.pt": lambda path, a: torch.save(torch.tensor(a, requires_grad=True), path),
     "brain.pt": lambda path, a: torch.save({"features": torch.tensor(a).bfloat16(), "fps": 30}, path),
-    "old.pth": lambda path, a: torch.save(torch.tensor(a), path, _use_new_zipfile_serialization=False),
     "a.h5": save_hdf5,
     "a.csv": lambda path, a: np.savetxt(path, a, delimiter=","),
     "named.csv": lambda path, a: np.savetxt(path, a, delimiter=",", header="f0,f1,f2,f3,f4,f5", comments=""),

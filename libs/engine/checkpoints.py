@@ -62,7 +62,7 @@ class Checkpoint:
     progress: Progress | None = None
     config: Config | None = None
     classes: tuple[str, ...] | None = None
-    threshold: float | None = None  # the score with the best F1 on the validation videos
+    threshold: float | None = None  # for all classes, from the validation videos
     scaling: Scaling | None = None
     lineage: Lineage = Lineage()
     calibration: Calibration = field(default_factory=Calibration)

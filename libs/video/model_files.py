@@ -8,6 +8,8 @@ from ..errors import TadkitError
 from ..files import read_json
 from .sources import file_version
 
+_LONGEST_WAIT = 24 * 3600  # seconds
+
 
 def read_model_file(model: str, name: str) -> dict[str, Any] | None:
     """None if the model has no such file."""
@@ -35,8 +37,10 @@ def clip_frames(config: dict[str, Any]) -> int | None:
 
 def _download(model: str, name: str) -> Path | None:
     require_extra()
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
+    # Package proxies advise a huge timeout, which overflows in the client. A model's config is always fetched first.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         return Path(hf_hub_download(model, name))
     except (OSError, ValueError, errors.EntryNotFoundError) as error:

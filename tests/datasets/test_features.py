@@ -101,6 +101,12 @@ def test_cut_files_are_refused_when_opened(tmp_path, name, share):
         read_features(path, config())
 
 
+def test_pytorchs_old_format_is_refused_with_a_remedy(tmp_path):
+    torch.save(torch.tensor(ARRAY), tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(TadkitError, match=r"old\.pth: .*before PyTorch 1\.6.*save it again"):
+        read_features(tmp_path / "old.pth", config())
+
+
 @pytest.mark.parametrize("first", [",2,3,4,5,6", "n/a,2,3,4,5,6"])
 def test_a_damaged_first_row_is_not_taken_for_a_header(tmp_path, first):
     (tmp_path / "a.csv").write_text(f"{first}\n1,2,3,4,5,6\n")

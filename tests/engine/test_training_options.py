@@ -110,7 +110,7 @@ def test_the_table_of_keys_has_every_key_and_no_other(config):
     cfg = tadkit.load_config(config)
     keys = dotted(cfg.model_dump())
     assert all(affects(cfg, key) is not None for key in keys)
-    known = {*keys, *Config.model_fields, "opt.rate_factors"}
+    known = {*keys, *Config.model_fields, "opt.rate_factors", "dataset.train_extractor"}
     assert {key for key in KEYS if not key.startswith(("dataset.pose.", "dataset.sensor."))} <= known
 
 

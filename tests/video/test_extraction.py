@@ -206,6 +206,19 @@ def test_options_left_out_follow_the_folder_or_else_the_device(tiny, tmp_path, m
     assert settings_for_folder(tmp_path, "cpu", {"fps": 5}).fps == 5
 
 
+def test_a_huge_hub_timeout_is_one_that_a_socket_can_wait_for(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def download(model, name):
+        assert 1000 * hub.constants.HF_HUB_ETAG_TIMEOUT < 2**31
+        (tmp_path / name).write_text("{}")
+        return tmp_path / name
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    assert resolve_settings("some/model").model == "some/model"
+
+
 def test_foreign_folders_are_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.ones(3))
     with pytest.raises(TadkitError, match="unknown settings"):

@@ -210,9 +210,16 @@ def _open_torch(path: str) -> StoredArray:
 
     import torch
 
+    with open(path, "rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise TadkitError(
+                f"{path}: this is not a whole PyTorch file, or is in the format from before PyTorch 1.6, which cannot "
+                "be loaded safely. If you trust it, load it and save it again with torch.save."
+            )
+
     def load() -> torch.Tensor:
         try:
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         except pickle.UnpicklingError:
             raise TadkitError(
                 f"{path}: holds more than tensors, and loading it could run code. Save the tensor alone."
