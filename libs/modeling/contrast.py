@@ -24,7 +24,7 @@ def with_contrast(candidates: Candidates, coverage: Tensor, batch: Batch, streng
     edges = torch.stack([start - margin, start, start + length, start + length + margin], dim=1)
     before, inside, after = _covered_between(edges, candidates.clip, coverage, batch)
 
-    inside = (inside / length[:, None]).clamp(1e-3, 1)
+    inside = (inside / length[:, None]).clamp(1e-3, 1.0)  # the ONNX exporter can fail on an integer here
     contrast = inside.sqrt() * (1 - 0.5 * before / margin[:, None]) * (1 - 0.5 * after / margin[:, None])
     return candidates._replace(scores=candidates.scores * contrast**strength)
 

@@ -133,11 +133,11 @@ def test_the_example_follows_the_thresholds_of_classes_and_their_overlaps(export
     assert expected != tadkit.load(run).predict(features)
 
 
-@pytest.mark.parametrize("thinning", ["stack", "mean"])
-def test_the_file_holds_the_input_stage(tmp_path, thinning):
+@pytest.mark.parametrize("thinning, head", [("stack", {"model.step_head": True, "test_cfg.contrast": 1}), ("mean", {})])
+def test_the_file_holds_the_input_stage(tmp_path, thinning, head):
     raw = {"feat_stride": 1, "num_frames": 1, "drop_channels": [2], "add_rates": True, "downsample_rate": 3}
     shallow = {"model.backbone_arch": [1, 0, 1], "model.n_mha_win_size": 5, "model.use_abs_pe": False}
-    cfg = tiny_config(DETECTORS[0], None, SHALLOW | shallow | {"dataset": raw | {"thinning": thinning}})
+    cfg = tiny_config(DETECTORS[0], None, SHALLOW | shallow | head | {"dataset": raw | {"thinning": thinning}})
     scaling = Scaling(np.repeat([500.0, 0.0], WIDTH - 1), np.linspace(0.03, 0.06, 2 * WIDTH - 2))
     path = random_checkpoint(tmp_path / "model.pth.tar", cfg, scaling=scaling)
     assert main(["export", str(path), "--out", str(tmp_path / "model.onnx")]) == 0
