@@ -122,6 +122,7 @@ def suppress(bounds, scores, labels, rules, threshold):
 
 def with_long_events(picks, coverage, rules):
     """Each stretch that a class covers for longer than its limit is added, and outranks the picks inside it."""
+    found = list(picks)  # every stretch is judged by the scores as they were
     for label, limit in enumerate(rules["limits"]):
         column = coverage[:, label]
         going = np.convolve(column, np.ones(rules["smoothing"]) / rules["smoothing"], "same") > rules["lowest"]
@@ -132,13 +133,13 @@ def with_long_events(picks, coverage, rules):
             score = column[covered[0] : covered[-1] + 1].mean()
             whole = np.array([covered[0], covered[-1] + 1]) * rules["rows_per_step"] - 0.5
             least_score = max(rules["sure_score"], rules["sure_share"] * score)
-            sure = [segment for segment, each, kind in picks if kind == label and each > least_score]
+            sure = [segment for segment, each, kind in found if kind == label and each > least_score]
             sure = [segment for segment in sure if np.ptp(segment) <= limit * rules["rows_per_step"]]
             held, reached = 0, whole[0]
             for start, end in sorted(np.clip(segment, *whole).tolist() for segment in sure):
                 held, reached = held + max(end - max(start, reached), 0), max(reached, end)
             if score > rules["least_mean"] and held < rules["explained"] * score * np.ptp(whole):
-                for number, (segment, each, kind) in enumerate(picks):
+                for number, (segment, each, kind) in enumerate(found):
                     if kind == label and mostly_inside(segment, whole):
                         picks[number] = segment, each * rules["piece_factor"], kind
                 picks.append((whole, score, label))

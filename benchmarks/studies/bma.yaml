@@ -7,7 +7,7 @@ datasets:
   golf: ../../data/golf_init/config.yaml
   gtea_split2: ../../data/gtea_split2_init/config.yaml
   salads_split2: ../../data/salads_split2_init/config.yaml
-set: {train_cfg.val_every: 0}
+set: {train_cfg.val_every: 0, train_cfg.fade_augmentation: false, test_cfg.contrast: 0} # contrast would favour the head
 seeds: [1, 2]
 variants:
   no head: {model.step_head: false}

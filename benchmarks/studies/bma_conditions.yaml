@@ -7,7 +7,7 @@ set:
   dataset.tiou_thresholds: [0.5, 0.6, 0.7, 0.8, 0.9]
   model: {members: 1, step_head: false, embd_dim: 64, fpn_dim: 64, head_dim: 64, fcos: {groups: 8, tower_blocks: 2}, afsd: {groups: 8, frames_per_step: 1, contrastive_weight: 0}}
   opt.learning_rate: 0.003
-  train_cfg: {val_every: 0, feature_noise: 0, bma: {enabled: true, source: head, loss: exact, weight: 0}}
+  train_cfg: {val_every: 0, feature_noise: 0, fade_augmentation: false, bma: {enabled: true, source: head, loss: exact, weight: 0}}
 seeds: [1, 2]
 variants: # Each condition has the head alone, and the head with transport.
   clean: &clean {baseline: clean, model_name: LocPointTransformer}

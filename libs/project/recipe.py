@@ -13,7 +13,7 @@ _CAP_STEPS = 2048
 _MOST_STEPS = 2000  # of training, unless that is under `_ENOUGH_EPOCHS`
 _FEWEST_EPOCHS, _ENOUGH_EPOCHS, _MOST_EPOCHS = 12, 20, 300
 _EXAMPLES_OF_A_CLASS = 6000  # seen in all epochs together; after that, a model only learns its recordings by heart
-_TOUCHING_GAP = 2  # rows
+_TOUCHING_ROWS, _TOUCHING_SHARE = 2, 0.125  # two actions touch if their gap is under this, or this share of the shorter
 _MOST_TOUCHING = 0.02  # of a class's actions
 _MANY_EXAMPLES = 100  # of a class
 
@@ -102,13 +102,15 @@ def repeats_lie_apart(videos: Sequence[Segments]) -> bool:
     for segments in videos:
         ordered = segments[np.lexsort((segments.bounds[:, 0], segments.labels))]
         same_class = ordered.labels[1:] == ordered.labels[:-1]
-        close = ordered.bounds[1:, 0] - ordered.bounds[:-1, 1] < _TOUCHING_GAP
+        gaps = ordered.bounds[1:, 0] - ordered.bounds[:-1, 1]
+        shorter = np.minimum(ordered.lengths[1:], ordered.lengths[:-1])
+        close = gaps < np.maximum(_TOUCHING_ROWS, _TOUCHING_SHARE * shorter)
         np.add.at(touching, ordered.labels[1:][same_class & close], 1)
     return _has_many_examples(labels) and bool((touching <= _MOST_TOUCHING * counts).all())
 
 
 def _has_many_examples(labels: np.ndarray) -> bool:
-    """Whether the class of the typical action has."""
+    """Whether half of all actions belong to classes that have many."""
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return bool(np.median(counts[classes]) >= _MANY_EXAMPLES)
 

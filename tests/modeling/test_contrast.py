@@ -49,9 +49,10 @@ def test_a_whole_action_keeps_its_score_and_beats_a_piece_and_a_pair(batch):
 
 
 @pytest.mark.parametrize(
-    ("count", "gap", "classes", "apart"), [(200, 5, 1, True), (200, 0, 1, False), (50, 5, 1, False), (400, 0, 2, True)]
+    ("count", "gap", "classes", "apart"),
+    [(200, 20, 1, True), (200, 0, 1, False), (200, 4, 1, False), (50, 20, 1, False), (400, 0, 2, True)],
 )
 def test_init_uses_it_only_where_the_labels_show_that_repeats_do_not_touch(count, gap, classes, apart):
-    starts = np.random.default_rng(0).permutation(count) * (10.0 + gap)
-    labels = (starts // (10 + gap)).astype(np.int64) % classes
-    assert repeats_lie_apart([Segments(np.column_stack([starts, starts + 10]), labels), Segments()]) == apart
+    starts = np.random.default_rng(0).permutation(count) * (100.0 + gap)
+    labels = (starts // (100 + gap)).astype(np.int64) % classes
+    assert repeats_lie_apart([Segments(np.column_stack([starts, starts + 100]), labels), Segments()]) == apart

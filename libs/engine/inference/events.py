@@ -61,7 +61,8 @@ def events_among(
     Only the videos in which that protocol may have lost an event are predicted again.
     """
     protocol, sure = predictor.cfg.test_cfg, scored[scored.scores > rules.lowest]
-    again = np.bincount(sure.videos, minlength=len(videos)) >= min(protocol.max_seg_num, protocol.pre_nms_topk)
+    capped = scored[scored.scores > RULES.piece_factor * rules.lowest]  # a long event's pieces were lowered after that
+    again = np.bincount(capped.videos, minlength=len(videos)) >= min(protocol.max_seg_num, protocol.pre_nms_topk)
     if max(protocol.min_score, protocol.pre_nms_thresh) > rules.lowest:
         again[:] = True
     parts = [_long_enough(sure[~again[sure.videos]], videos)]
