@@ -135,7 +135,7 @@ def _time_column(names: list[str], wanted: str | None) -> int | None:
 
 def _is_text(body: Body, column: int) -> bool:
     """A few texts among numbers are damage, which is an error."""
-    return body.text_counts.get(column, 0) > np.isfinite(body.values[:, column]).sum()
+    return body.text_counts.get(column, 0) > int(np.isfinite(body.values[:, column]).sum())
 
 
 def _is_label(name: str) -> bool:
