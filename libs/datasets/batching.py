@@ -35,7 +35,7 @@ class FeatureCache:
         workers: int,
     ) -> None:
         self.first_rows = np.cumsum([0] + [video.length for video in videos])
-        self.rows = torch.zeros(self.first_rows[-1] + 1, videos[0].width, device=device, dtype=dtype)
+        self.rows = torch.zeros(int(self.first_rows[-1] + 1), videos[0].width, device=device, dtype=dtype)
         blocks = read_ahead(lambda video: torch.from_numpy(video.read(scaling=scaling)).to(dtype), videos, workers)
         for first, block in zip(self.first_rows.tolist(), blocks, strict=False):
             self.rows[first : first + len(block)] = block
