@@ -57,7 +57,7 @@ def _from_timm(settings: ExtractorConfig, config: dict[str, Any], cpu_bfloat16: 
 def _from_transformers(settings: ExtractorConfig, config: dict[str, Any], cpu_bfloat16: bool) -> Encoder:
     kind = config.get("model_type")
     changes = {"crop_size": settings.size} if kind == "vjepa2" and settings.size else {}
-    if settings.model in TRUE_HEADS:
+    if settings.clip and settings.model in TRUE_HEADS:  # stored features without a clip have the hub's number
         changes["num_attention_heads"] = TRUE_HEADS[settings.model]
     network = _load_network(settings.model, config, changes)
     own_size, *colours = _input_format(settings.model, config)

@@ -149,7 +149,7 @@ class Predictor:
         """The best candidates of the videos that each batch finishes, and the number of those."""
         waiting: list[ScoredSegments] = []  # from the earlier chunks of an unfinished video
         kept = 0
-        for group, segments in self._batch_results(videos, order, settings.pre_nms_thresh, long_events):
+        for group, segments in self._batch_results(videos, order, settings, long_events):
             waiting.append(segments)
             finished = sum(chunk.last for chunk in group)
             # Pruning only when the list has doubled keeps both memory and time linear.
@@ -166,7 +166,7 @@ class Predictor:
                 yield segments.where(~unfinished & long_enough), finished
 
     def _batch_results(
-        self, videos: Sequence[VideoFeatures], order: Sequence[int], threshold: float, long_events: LongEvents | None
+        self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig, long_events: LongEvents | None
     ) -> Iterator[tuple[list[Chunk], ScoredSegments]]:
         """The chunks of each batch, with their candidates above the threshold."""
         packing = self.detector.packing
@@ -183,7 +183,7 @@ class Predictor:
             with closing(read_ahead(partial(read, slots=self.slots), groups, self.cfg.loader.num_workers)) as reader:
                 for group, batch in reader:
                     try:
-                        segments = self._predict(batch, group, videos, threshold, long_events)
+                        segments = self._predict(batch, group, videos, settings, long_events)
                     except RuntimeError as error:
                         if len(group) == 1 or not is_out_of_memory(error):
                             raise
@@ -198,7 +198,7 @@ class Predictor:
         batch: Batch,
         group: Sequence[Chunk],
         videos: Sequence[VideoFeatures],
-        threshold: float,
+        settings: TestConfig,
         long_events: LongEvents | None,
     ) -> ScoredSegments:
         outputs = self.detector(batch.to(self.device))
@@ -209,13 +209,14 @@ class Predictor:
             broken = ~(candidates.scores.sum(dim=1) + candidates.bounds.sum(dim=1)).isfinite()
             name = videos[group[int(candidates.clip[broken.int().argmax()])].clip.video].name
             raise TadkitError(f"{name}: the model's output is not finite. Check the scale of these features.")
-        contrast = self.cfg.test_cfg.contrast
-        if long_events and (contrast or long_events.wanted(group)):
-            coverage = self.detector.coverage(outputs).to(candidates.scores.device)
-            long_events.record(group, batch.starts, coverage)
-            if contrast:
-                candidates = with_contrast(candidates, coverage, batch, contrast)
-        return _above_threshold(candidates, group, threshold)
+        if not (long_events and (settings.contrast or long_events.wanted(group))):
+            return _above_threshold(candidates, group, settings.pre_nms_thresh)
+        coverage = self.detector.coverage(outputs).to(candidates.scores.device)
+        if settings.contrast:
+            candidates = with_contrast(candidates, coverage, batch, settings.contrast)
+        segments = _above_threshold(candidates, group, settings.pre_nms_thresh)
+        long_events.record(group, batch.starts, coverage)  # last, since a batch that runs out of memory is repeated
+        return segments
 
 
 def _above_threshold(candidates: Candidates, group: Sequence[Chunk], threshold: float) -> ScoredSegments:
