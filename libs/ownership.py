@@ -129,7 +129,7 @@ def _record(path: Path, digest: str) -> None:
     common, personal = _record_files(path.parent)
     try:
         file = common.open("ab")
-    except (PermissionError, IsADirectoryError):
+    except PermissionError, IsADirectoryError:
         file = personal.open("ab")
     with file:
         file.write(_line(path, digest) + b"\n")

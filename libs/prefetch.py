@@ -6,19 +6,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 
 class Closable(Protocol):
     def close(self) -> None: ...
 
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Opened = TypeVar("Opened", bound=Closable)
-
-
-def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
+def read_ahead[Item, Result](read: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result]:
     """`map`, with up to `workers` results being prepared in threads."""
     if not workers:
         yield from map(read, items)
@@ -28,7 +23,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], workers: i
         yield from map(Future.result, _drawn_ahead(futures, workers, deque()))
 
 
-def open_ahead(open_item: Callable[[Item], Opened], items: Iterable[Item]) -> Generator[Opened, None, None]:
+def open_ahead[Item, Opened: Closable](open_item: Callable[[Item], Opened], items: Iterable[Item]) -> Generator[Opened]:
     """`map` for things that start to work when opened. Each is opened one turn early, and closed after its turn."""
     waiting: deque[Opened] = deque()
     try:
@@ -40,7 +35,7 @@ def open_ahead(open_item: Callable[[Item], Opened], items: Iterable[Item]) -> Ge
             opened.close()
 
 
-def _drawn_ahead(items: Iterable[Item], count: int, waiting: deque[Item]) -> Iterator[Item]:
+def _drawn_ahead[Item](items: Iterable[Item], count: int, waiting: deque[Item]) -> Iterator[Item]:
     """Each item, once `count` more have been drawn. Those are in `waiting`, for a caller that stops early."""
     for item in items:
         waiting.append(item)
@@ -50,10 +45,10 @@ def _drawn_ahead(items: Iterable[Item], count: int, waiting: deque[Item]) -> Ite
         yield waiting.popleft()
 
 
-class Prefetch(Generic[Item]):
+class Prefetch[Item]:
     """Starts at once to run a generator, at most `depth` items ahead of the reader. Its errors reach the reader."""
 
-    def __init__(self, items: Generator[Item, None, None], depth: int) -> None:
+    def __init__(self, items: Generator[Item], depth: int) -> None:
         self._queue: queue.Queue[Item | Exception | None] = queue.Queue(depth)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._fill, args=(items,), name="tadkit-decode", daemon=True)
@@ -71,7 +66,7 @@ class Prefetch(Generic[Item]):
             self._queue.get_nowait()
         self._thread.join()
 
-    def _fill(self, items: Generator[Item, None, None]) -> None:
+    def _fill(self, items: Generator[Item]) -> None:
         ending = None
         try:
             with closing(items):

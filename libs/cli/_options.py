@@ -31,7 +31,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     add_set(parser)
 
 
-def read_config(args: argparse.Namespace) -> "Config":
+def read_config(args: argparse.Namespace) -> Config:
     from ..config import load_config, parse_overrides
 
     return load_config(args.config, parse_overrides(args.set))
@@ -43,7 +43,7 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_extractor_device(parser: "argparse._ActionsContainer") -> None:
+def add_extractor_device(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--device", help="cpu, cuda:N or mps; the last two have never been run (default: the first CUDA GPU, or cpu)"
     )

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 
-def add_reading(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+def add_reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("reading annotations")
     group.add_argument(
         "--format",

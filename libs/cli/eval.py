@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         print_scores(metrics, cfg)
 
 
-def print_scores(metrics: "Metrics", cfg: "Config") -> None:
+def print_scores(metrics: Metrics, cfg: Config) -> None:
     from ..evaluation.events import rating_text
 
     print(metrics.summary(Path(cfg.dataset.json_file).stem))

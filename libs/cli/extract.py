@@ -40,7 +40,7 @@ def add_extractor_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_extractor_settings(args: argparse.Namespace) -> "ExtractorConfig":
+def read_extractor_settings(args: argparse.Namespace) -> ExtractorConfig:
     from ..video import resolve_settings
 
     return resolve_settings(**_options(args))
@@ -58,7 +58,7 @@ def _is_run(model: str | None) -> bool:
     return path.is_file() or any(path.glob("*.pth.tar"))
 
 
-def _trained_extractor(args: argparse.Namespace) -> "tuple[ExtractorConfig, TunedWeights | None]":
+def _trained_extractor(args: argparse.Namespace) -> tuple[ExtractorConfig, TunedWeights | None]:
     from ..engine.checkpoints import load_checkpoint
 
     checkpoint = load_checkpoint(Path(args.model).expanduser())

@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> None:
         raise TadkitError(f"{args.inputs[0]}: this only describes features. Give the feature file beside it.")
 
 
-def _check_outputs(args: argparse.Namespace, inputs: Sequence["Input"]) -> None:
+def _check_outputs(args: argparse.Namespace, inputs: Sequence[Input]) -> None:
     """Before the work, which may take hours."""
     from ..engine.inference.model import NO_SUMMARY
     from ..formats.event_summary import check_bin
@@ -114,13 +114,13 @@ def _check_outputs(args: argparse.Namespace, inputs: Sequence["Input"]) -> None:
         check_writable(folder)
 
 
-def _default_thresholds(model: "Model") -> str:
+def _default_thresholds(model: Model) -> str:
     lowest, highest = (f"{pick(model.thresholds.values()):.2g}" for pick in (min, max))
     origin = "the best on the validation videos" if model.validated else "a default: training chose none"
     return f"{lowest} ({origin})" if lowest == highest else f"{lowest} to {highest}, by class ({origin})"
 
 
-def _suggestions(predictions: "Predictions", count: int) -> str:
+def _suggestions(predictions: Predictions, count: int) -> str:
     from ..formats.text_tables import TextTable
 
     unfamiliar = set(predictions.unfamiliar)
@@ -140,7 +140,7 @@ def _suggestions(predictions: "Predictions", count: int) -> str:
     return TextTable("Most worth labelling next", header, rows, note, text_columns=2).text()
 
 
-def _table(predictions: "Predictions") -> str:
+def _table(predictions: Predictions) -> str:
     from ..engine.inference.events import MIN_STEPS
     from ..formats.text_tables import TextTable
 

@@ -34,7 +34,7 @@ class BMAConfig(LossSection):
     def active(self) -> bool:
         return self.enabled and (self.weight > 0 or (self.source == "head" and self.head_weight > 0))
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         require(
             self.source != "confidence" or cfg.model_name == "AFSD" or cfg.detector.is_plugin,
             f"train_cfg.bma.source is confidence, but {cfg.model_name} has no start and end confidences. "

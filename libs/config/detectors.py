@@ -15,12 +15,12 @@ MAX_AFSD_FRAMES = 2**16  # in a window: the longest range that boundary pooling 
 class ActionFormerConfig(Section):
     """ActionFormer's keys stand directly under `model`, as in its own configs."""
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         _check_embedding_and_neck(cfg)
 
 
 class TransformerConfig(Section):
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         model = cfg.model
         require(model.width % model.n_head == 0, f"model.n_head ({model.n_head}) must divide embd_dim ({model.width}).")
         require(
@@ -33,7 +33,7 @@ class FCOSConfig(Section):
     groups: PositiveInt = 32
     tower_blocks: int = Field(default=4, ge=1, le=64)
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         model = cfg.model
         require(model.backbone_arch[0] > 0, "FCOS needs an embedding layer. Raise the first number of backbone_arch.")
         _check_groups("fcos", self.groups, embd_dim=model.width, head_dim=model.head_dim)
@@ -50,7 +50,7 @@ class AFSDConfig(Section):
     refine_loss: Literal["l1", "smooth_l1"] = "l1"
     contrastive_weight: NonNegativeFloat = 0.1
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         model, levels = cfg.model, len(cfg.model.strides)
         _check_groups("afsd", self.groups, embd_dim=model.width)
         _check_own_backbone(cfg)
@@ -84,14 +84,14 @@ class TriDetConfig(Section):
         """The odd size of the wider kernel in an SGP layer whose other kernels have the size `window`."""
         return round((window + 1) * self.window_factor) | 1
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         _check_embedding_and_neck(cfg)
         _check_groups("tridet", self.groups, embd_dim=cfg.model.width)
         require(self.window % 2 == 1, "model.tridet.window must be odd.")
         require((self.boundary_kernel_size or 1) % 2 == 1, "model.tridet.boundary_kernel_size must be odd.")
 
 
-def _check_embedding_and_neck(cfg: "Config") -> None:
+def _check_embedding_and_neck(cfg: Config) -> None:
     model, inputs = cfg.model, cfg.input_parts
     parts = [len(dim) if isinstance(dim, list) else 0 for dim in (inputs, model.embd_dim)]
     require(parts[0] == parts[1], "dataset.input_dim and model.embd_dim must both be numbers, or equal lists.")
@@ -110,7 +110,7 @@ def _check_groups(section: str, groups: int, **widths: int) -> None:
         require(width % groups == 0, f"model.{section}.groups ({groups}) must divide model.{key} ({width}).")
 
 
-def _check_own_backbone(cfg: "Config") -> None:
+def _check_own_backbone(cfg: Config) -> None:
     require(
         not cfg.backbone.is_plugin,
         f"{cfg.model_name} has a backbone of its own, so model.backbone_type would do nothing. Use LocPointTransformer "

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,8 +16,6 @@ MAX_BASES = 32
 _PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"  # wheel, or clone
 _PATH_KEYS = ("dataset.json_file", "dataset.feat_folder", "test_cfg.ext_score_file", "train_cfg.init_from")
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -79,7 +77,7 @@ def parse_overrides(items: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def validate(schema: type[Model], values: Any, source: object) -> Model:
+def validate[Model: BaseModel](schema: type[Model], values: Any, source: object) -> Model:
     """Check `values`, and report every wrong key at once."""
     try:
         return schema.model_validate(values)

@@ -4,7 +4,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, NonNegativeFloat, TypeAdapter
 
@@ -13,7 +13,6 @@ from ..plugins import load_installed
 from .section import Section
 
 Kind = Literal["detector", "backbone", "loss"]
-Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 PLUGIN_ADVICE = "If it is a plug-in's, pass that with --plugin FILE_OR_MODULE, or in Python import it first."
 
@@ -56,22 +55,30 @@ _components: dict[tuple[str, str], Component] = {}  # by parent and key
 _reserved: dict[str, set[str]] = {}  # the names that each parent has of its own
 
 
-def register_detector(name: str, settings: type[Section] = Section) -> Callable[[Builder], Builder]:
+def register_detector[Builder: Callable[..., Any]](
+    name: str, settings: type[Section] = Section
+) -> Callable[[Builder], Builder]:
     """Decorate a `Detector` subclass. `model_name: NAME` chooses it, and `settings` has the keys of `model.name`."""
     return _registrar("detector", name, settings, Section)
 
 
-def register_backbone(name: str, settings: type[Section] = Section) -> Callable[[Builder], Builder]:
+def register_backbone[Builder: Callable[..., Any]](
+    name: str, settings: type[Section] = Section
+) -> Callable[[Builder], Builder]:
     """Decorate what builds a backbone from a config. `model.backbone_type: NAME` chooses it."""
     return _registrar("backbone", name, settings, Section)
 
 
-def register_loss(name: str, settings: type[LossSection] = LossSection) -> Callable[[Builder], Builder]:
+def register_loss[Builder: Callable[..., Any]](
+    name: str, settings: type[LossSection] = LossSection
+) -> Callable[[Builder], Builder]:
     """Decorate a module that gives an extra term of the training loss. The section `train_cfg.name` turns it on."""
     return _registrar("loss", name, settings, LossSection)
 
 
-def _registrar(kind: Kind, name: str, settings: type[Section], base: type[Section]) -> Callable[[Builder], Builder]:
+def _registrar[Builder: Callable[..., Any]](
+    kind: Kind, name: str, settings: type[Section], base: type[Section]
+) -> Callable[[Builder], Builder]:
     if not (isinstance(name, str) and name.isidentifier() and not name.startswith("_")):
         raise TadkitError(f'a {kind} needs a name of letters, digits and _, as in @register_{kind}("mine").')
     if not (isinstance(settings, type) and issubclass(settings, base)):

@@ -26,7 +26,7 @@ class Section(BaseModel):
             return {}
         return cls._checked(values) if isinstance(values, dict) else values
 
-    def check(self, cfg: "Config") -> None:
+    def check(self, cfg: Config) -> None:
         """For the settings of a detector, backbone or loss: raise ValueError if the rest of `cfg` does not suit."""
 
     @classmethod

@@ -183,7 +183,7 @@ class TrainingBatches:
         draws = _shuffled(len(self.draws), seed, epoch)[number * size : (number + 1) * size].tolist()
         return [self.dataset.crop(self.draws[draw], random.Random(hash((seed, epoch, draw)))) for draw in draws]
 
-    def between(self, first: int, stop: int) -> Generator[Batch, None, None]:
+    def between(self, first: int, stop: int) -> Generator[Batch]:
         """One batch for each part of each of these steps."""
         workers = 0 if self.collator.cache else self.cfg.loader.num_workers
         for batch in read_ahead(self._batch, range(first * self.parts, stop * self.parts), workers):

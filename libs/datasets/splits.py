@@ -39,7 +39,7 @@ class Sides:
     trained_times: Mapping[str, np.ndarray] = field(default_factory=dict)
     learnt_times: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def spelt_like(self, ids: Iterable[str]) -> "Sides":
+    def spelt_like(self, ids: Iterable[str]) -> Sides:
         """With the `ids` that differ from the earlier names only in spelling."""
         changes = respellings(self.training | self.validation | self.learnt, ids)
 

@@ -79,7 +79,7 @@ class _Examiner:
             if self.pipe.poll(_LIMIT_SECONDS):
                 return self.pipe.recv()
             cause = f"it did not end within {_LIMIT_SECONDS} s"
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join()
             code = self.process.exitcode or 0
             cause = f"its process died ({signal.strsignal(-code) if code < 0 else f'exit status {code}'})"
@@ -102,7 +102,7 @@ def _serve(pipe: Connection, stop: Connection, device: torch.device) -> None:
     while True:
         try:
             check = pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return
         if device.type == "cuda":
             torch.cuda.set_device(device)

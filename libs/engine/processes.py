@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -20,7 +20,6 @@ from ..errors import TadkitError, error_summary
 from ..ops.distributed import gather, rank, world_size
 from .runtime import available_devices, prepare_process
 
-T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _RESUME = "What was saved is intact: continue with --resume."
 
@@ -56,7 +55,7 @@ def stop_when_closed(pipe: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def on_first_process(work: Callable[[], T]) -> T:
+def on_first_process[T](work: Callable[[], T]) -> T:
     """Do something once, and give every process its result or its error."""
     outcome: Any = None
     if rank() == 0:
@@ -70,7 +69,7 @@ def on_first_process(work: Callable[[], T]) -> T:
     return outcome
 
 
-def on_all_devices(work: Callable[..., T], cfg: Config, *args: Any) -> T:
+def on_all_devices[T](work: Callable[..., T], cfg: Config, *args: Any) -> T:
     """`work(cfg, *args)` in each of torchrun's processes, or in one for each device. Gives the first one's result."""
     if world_size() > 1:
         return work(cfg, *args)
@@ -93,7 +92,7 @@ class _Team(NamedTuple):
     stop: Connection
 
 
-def _in_new_processes(count: int, work: Callable[..., T], cfg: Config, args: Any) -> T:
+def _in_new_processes[T](count: int, work: Callable[..., T], cfg: Config, args: Any) -> T:
     context = mp.get_context("spawn")
     outcomes, (stop, keep_going) = context.SimpleQueue(), context.Pipe(duplex=False)
     level = logging.getLogger("tadkit").getEffectiveLevel()

@@ -70,7 +70,7 @@ def _scores(path: Path, content: Any) -> dict[str, np.ndarray]:
     for video, values in content.items():
         try:
             row = np.fromiter(values, np.float64) if isinstance(values, list | tuple) else np.asarray(values, float)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             row = np.zeros(0)
         if row.ndim != 1 or not row.size or not (np.isfinite(row) & (row >= 0)).all():
             raise TadkitError(f"{path}: '{video}' needs a list with one score from 0 up for each class. Mend it.")

@@ -20,7 +20,7 @@ class Pairs(NamedTuple):
     instances: np.ndarray  # (P,) int64
     tiou: np.ndarray  # (P,) float64, above 0
 
-    def where(self, index: np.ndarray) -> "Pairs":
+    def where(self, index: np.ndarray) -> Pairs:
         return Pairs(self.detections[index], self.instances[index], self.tiou[index])
 
 

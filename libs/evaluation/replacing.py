@@ -61,7 +61,7 @@ def _untouched_results(folder: Path) -> dict[str, str]:
         is_first_release = "format_version" not in json.loads((folder / ANNOTATIONS).read_bytes())
         inputs = _in_first_releases_order(detections, truth) if is_first_release else (detections, truth)
         rescored = analyse(*inputs, stored.tiou, clean=False)
-    except (TadkitError, ValueError):
+    except TadkitError, ValueError:
         return {}
     if not _agree(_checkable(stored), _checkable(rescored)):
         return {}
@@ -99,7 +99,7 @@ def _agree(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_agree(first[key], second[key]) for key in first)
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_agree, first, second))
+        return len(first) == len(second) and all(map(_agree, first, second, strict=True))
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, abs_tol=1e-12)
     return bool(first == second)

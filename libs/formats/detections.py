@@ -151,7 +151,7 @@ def _read_raw(path: Path) -> Detections:
         starts, ends, scores, ids = (np.asarray(columns[key], float) for key in ("t-start", "t-end", "score", "label"))
         if any(column.shape != (len(names),) for column in (names, starts, ends, scores, ids)):
             raise ValueError
-    except (LookupError, TypeError, ValueError, OverflowError):
+    except LookupError, TypeError, ValueError, OverflowError:
         raise TadkitError(
             f"{path}: expected equally long columns video-id, t-start, t-end, label and score, as in ActionFormer's "
             "eval_results.pkl. Is it the right file?"
@@ -211,7 +211,7 @@ def _columns(entries: list[Any]) -> tuple[list[str | int], np.ndarray, np.ndarra
         ):
             raise TypeError
         times, values = np.split(np.array(numbers, np.float64), [2 * len(entries)])
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         form = '{"label": name, "score": number, "segment": [start, end]}'
         raise ValueError(f"it is {entries[0]!r:.100}. Write it as {form}.") from None
     if fault := _fault(times.reshape(-1, 2), values):

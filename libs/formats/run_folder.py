@@ -38,7 +38,7 @@ class History(BaseModel):
             raise ValueError("a row has no step, so this is not a run's history. Move it away to continue.")
         return rows
 
-    def until(self, step: int) -> "History":
+    def until(self, step: int) -> History:
         """Without the rows after `step`, which a resumed run takes again."""
         return History(
             steps=[row for row in self.steps if row["step"] <= step],

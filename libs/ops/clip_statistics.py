@@ -23,7 +23,7 @@ class ClipGroups(NamedTuple):
     share: Tensor  # (R + 1, 1) float32: 1 / the group's slots; 0 for the last
 
     @staticmethod
-    def of(levels: Sequence[Level]) -> "ClipGroups":
+    def of(levels: Sequence[Level]) -> ClipGroups:
         """For the slots of `levels`, end to end."""
         clips = levels[0].starts.shape[0]
         index = [torch.where(each.valid, each.clip + n * clips, len(levels) * clips) for n, each in enumerate(levels)]

@@ -97,7 +97,7 @@ def nvidia_cards() -> list[NvidiaCard]:
     command = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
     try:
         table = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return []
     rows = re.findall(r"^(.+), (\d+)\.(\d+), (\d[\d.]*)$", table, re.MULTILINE)
     return [NvidiaCard(name, (int(major), int(minor)), driver) for name, major, minor, driver in rows]

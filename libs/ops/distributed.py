@@ -1,12 +1,9 @@
 """The few collective operations that training needs. With one process they do nothing."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 import torch.distributed as dist
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def world_size() -> int:
@@ -26,7 +23,7 @@ def sum_over_processes(x: Tensor) -> Tensor:
     return x
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, by rank."""
     values = [value] * world_size()
     if len(values) > 1:

@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     span: int  # a multiple of the coarsest stride that no clip's length exceeds
     filmed: Any = ()  # each clip's pictures, until an extractor that is being trained has filled `features`
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         moved = {name: tensor.to(device, non_blocking=True) for name, tensor in self.tensors().items()}
         return Batch(**moved, span=self.span, filmed=self.filmed)
 

@@ -165,7 +165,7 @@ def _config_values(
     annotations: Annotations,
     split: Split,
     features: dict[str, Any],
-    checkpoint: "Checkpoint | None",
+    checkpoint: Checkpoint | None,
     tuned: Config | None,
 ) -> dict[str, Any]:
     """The content of the new config. `features` are the keys under `dataset` that describe the feature files."""
@@ -199,7 +199,7 @@ def _config_values(
     return values
 
 
-def _checkpoint(request: Request) -> tuple["Checkpoint | None", Config | None]:
+def _checkpoint(request: Request) -> tuple[Checkpoint | None, Config | None]:
     if request.checkpoint is None:
         return None, None
     from ..engine.checkpoints import load_checkpoint
@@ -210,7 +210,7 @@ def _checkpoint(request: Request) -> tuple["Checkpoint | None", Config | None]:
     return checkpoint, config
 
 
-def _classified(collector: Collector, out: Path, kept: Config | None, checkpoint: "Checkpoint | None") -> Annotations:
+def _classified(collector: Collector, out: Path, kept: Config | None, checkpoint: Checkpoint | None) -> Annotations:
     """The annotations with only the classes in use, spelt as the config that is kept or the checkpoint has them."""
     annotations = collector.finish()
     if kept is not None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def earlier_sides(annotation_file: Path, runs: Path, checkpoint: "Checkpoint | None") -> Sides:
+def earlier_sides(annotation_file: Path, runs: Path, checkpoint: Checkpoint | None) -> Sides:
     """From the project's annotation file or, if that was removed, from its last run. Then from the checkpoint."""
     own = stated_sides(read_annotations(annotation_file)) if annotation_file.is_file() else _sides_of_last_run(runs)
     if checkpoint is None:
@@ -52,7 +52,7 @@ def _sides_of_last_run(runs: Path) -> Sides:
     return _sides_of(checkpoint)
 
 
-def _sides_of(checkpoint: "Checkpoint") -> Sides:
+def _sides_of(checkpoint: Checkpoint) -> Sides:
     trained, held_out = times_by_video(checkpoint.videos), _held_out_from(checkpoint)
     return Sides(
         training=frozenset(trained),
@@ -66,7 +66,7 @@ def _sides_of(checkpoint: "Checkpoint") -> Sides:
     )
 
 
-def _held_out_from(checkpoint: "Checkpoint") -> dict[str, Video]:
+def _held_out_from(checkpoint: Checkpoint) -> dict[str, Video]:
     """The validation videos of the checkpoint's project, if that can be found, or else those that its run scored."""
     if checkpoint.config is None:
         return {}

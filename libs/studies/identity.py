@@ -123,6 +123,6 @@ def _stamp(path: str | Path) -> list[int] | None:
     """Size and time of change: reading all features would take minutes."""
     try:
         status = os.stat(path)
-    except (OSError, ValueError):  # opening the data set explains a missing file
+    except OSError, ValueError:  # opening the data set explains a missing file
         return None
     return [status.st_size, status.st_mtime_ns]

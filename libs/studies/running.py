@@ -17,7 +17,7 @@ from .identity import digest
 from .jobs import Measuring, Training
 from .plan import Plan, PlannedRun
 from .tables import write_tables
-from .workers import J, Workers
+from .workers import Job, Workers
 
 _log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ def _devices(names: Sequence[str]) -> list[str]:
     return [str(device) for device in devices]
 
 
-def _reported(workers: Workers, jobs: Sequence[J], failures: list[str]) -> Iterator[tuple[J, Any]]:
+def _reported[J: Job](workers: Workers, jobs: Sequence[J], failures: list[str]) -> Iterator[tuple[J, Any]]:
     """Each job with its result, after telling how it went."""
     warned: set[str] = set()
     for number, (job, outcome) in enumerate(workers.run(jobs), 1):

@@ -6,10 +6,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 CONFIDENCE = 0.95
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Repeat(NamedTuple):
@@ -42,7 +41,7 @@ def summarise(values: Sequence[float]) -> Summary | None:
     return Summary(len(values), statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
 
 
-def paired_difference(values: Mapping[Key, float], baseline: Mapping[Key, float]) -> Summary | None:
+def paired_difference[Key: Hashable](values: Mapping[Key, float], baseline: Mapping[Key, float]) -> Summary | None:
     """Of `values` minus `baseline`, over the keys that both have."""
     return summarise(list(_differences(values, baseline).values()))
 
@@ -71,7 +70,7 @@ def across_datasets(values: Mapping[Repeat, float], datasets: Sequence[str]) -> 
     return summarise([statistics.fmean(statistics.fmean(unit[name]) for name in datasets) for unit in complete])
 
 
-def _differences(values: Mapping[Key, float], baseline: Mapping[Key, float]) -> dict[Key, float]:
+def _differences[Key: Hashable](values: Mapping[Key, float], baseline: Mapping[Key, float]) -> dict[Key, float]:
     return {key: value - baseline[key] for key, value in values.items() if key in baseline}
 
 

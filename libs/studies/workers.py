@@ -14,7 +14,7 @@ from contextlib import redirect_stderr, suppress
 from logging.handlers import BufferingHandler
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 from tqdm import tqdm
 
@@ -29,9 +29,6 @@ class Job(Protocol):
     def log(self) -> Path: ...
 
     def __call__(self, device: str) -> Any: ...
-
-
-J = TypeVar("J", bound=Job)
 
 
 class Busy(Exception):
@@ -64,7 +61,7 @@ class _Worker:
     def receive(self) -> Outcome:
         try:
             return self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join()
             code = self.process.exitcode or 0
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
@@ -90,7 +87,7 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._stop(list(self._alive))
 
-    def run(self, jobs: Iterable[J]) -> Iterator[tuple[J, Outcome]]:
+    def run[J: Job](self, jobs: Iterable[J]) -> Iterator[tuple[J, Outcome]]:
         """Each job with its outcome, as they finish."""
         waiting = deque((job, 0.0) for job in jobs)  # with the earliest time to try it
         running: dict[int, tuple[J, float]] = {}

@@ -48,12 +48,12 @@ class FeatureCache:
         self._fault_announced = False
 
     @classmethod
-    def from_environment(cls) -> "FeatureCache | None":
+    def from_environment(cls) -> FeatureCache | None:
         """None if it is turned off, or if the user has no home folder."""
         size = os.environ.get("TADKIT_CACHE_GB") or DEFAULT_GB
         try:
             max_bytes = math.floor(float(size) * 1e9)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             max_bytes = -1
         if max_bytes < 0:
             raise TadkitError(f"TADKIT_CACHE_GB is '{size}'. Give a number of gigabytes, such as 0.5, or 0 for none.")
@@ -72,7 +72,7 @@ class FeatureCache:
                 rows, width, duration, checksum = _HEADER.unpack(file.read(_HEADER.size))
                 values = np.memmap(file, np.float32, "r", offset=_HEADER.size)
             video = ExtractedVideo(values.reshape(rows, width), duration)
-        except (OSError, ValueError, struct.error):
+        except OSError, ValueError, struct.error:
             return None
         if _checksum(video) != checksum:
             return None

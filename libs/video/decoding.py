@@ -43,7 +43,7 @@ class Sampler:
         self.first, self.delay = first, delay
         self.duration = 0.0
 
-    def __iter__(self) -> Generator[np.ndarray, None, None]:
+    def __iter__(self) -> Generator[np.ndarray]:
         if not self.path.is_file():
             raise BadVideo(f"{self.path}: there is no such video file. Check the path.")
         try:
@@ -65,7 +65,7 @@ class Sampler:
     def _open(self, file: BinaryIO) -> InputContainer:
         try:
             return av.open(file, "r", options={"max_pixels": str(MAX_PIXELS)}, container_options=CONFINED)
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             cause = "this is not a whole video in a known container (MP4, MOV, MKV, AVI and the like)"
             raise BadVideo(f"{self.path}: {cause}. {CONVERT}") from None
 
@@ -128,7 +128,7 @@ class Sampler:
         stream.codec_context.thread_type = "AUTO"
         return stream
 
-    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Generator[av.VideoFrame, None, None]:
+    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Generator[av.VideoFrame]:
         reached = 0.0
         for packet in container.demux():
             stamp = packet.pts if packet.pts is not None else packet.dts

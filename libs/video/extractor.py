@@ -39,7 +39,7 @@ class DecodingVideo:
     def close(self) -> None:
         self.batches.close()
 
-    def _batches(self, settings: ExtractorConfig, batch: int) -> Generator[np.ndarray, None, None]:
+    def _batches(self, settings: ExtractorConfig, batch: int) -> Generator[np.ndarray]:
         with closing(iter(self.sampler)) as samples:
             used = (sample for k, sample in enumerate(samples) if k % settings.stride < settings.window)
             while pictures := list(islice(used, batch)):
@@ -56,10 +56,10 @@ class Extractor:
     def __init__(
         self,
         settings: ExtractorConfig,
-        device: "str | torch.device | None" = None,
+        device: str | torch.device | None = None,
         *,
         float32: bool = False,
-        tuned: "TunedWeights | None" = None,
+        tuned: TunedWeights | None = None,
     ) -> None:
         require_extra()
         check_limits(settings)
@@ -151,7 +151,7 @@ class Extractor:
             last = held[positions.clamp(max=used - 1)][None]
             yield self._run(self.encoder.rows, last)[:rows_left].cpu().numpy()
 
-    def _pictures(self, batches: Iterable[np.ndarray]) -> Iterator["torch.Tensor"]:
+    def _pictures(self, batches: Iterable[np.ndarray]) -> Iterator[torch.Tensor]:
         """The encoder's first stage. Where it looks at neighbours, a batch waits for those of the next one."""
         import torch
 
@@ -166,7 +166,7 @@ class Extractor:
                 yield self._run(self.encoder.pictures, waiting)[done:ready]
                 waiting, done = waiting[max(ready - reach, 0) :], min(ready, reach)
 
-    def _run(self, stage: "Callable[[torch.Tensor], torch.Tensor]", inputs: "torch.Tensor") -> "torch.Tensor":
+    def _run(self, stage: Callable[[torch.Tensor], torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
         import torch
 
         try:

@@ -68,7 +68,7 @@ def _same_rows(stored: Path, extracted: Path) -> bool:
     """Up to rounding, which varies with the number of threads."""
     try:
         old = np.lib.format.open_memmap(stored, mode="r")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     new = np.lib.format.open_memmap(extracted, mode="r")
     if (old.shape, old.dtype) != (new.shape, new.dtype):

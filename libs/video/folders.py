@@ -46,7 +46,7 @@ def extract_videos(
     *,
     device: str | None = None,
     float32: bool = False,
-    tuned: "TunedWeights | None" = None,
+    tuned: TunedWeights | None = None,
 ) -> Extraction:
     """Write `<id>.npy` and the manifest for these files and folders. A bad video is logged and left out.
 

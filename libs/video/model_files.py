@@ -74,6 +74,6 @@ def model_version(model: str) -> str | None:
 
     try:
         config = try_to_load_from_cache(model, "config.json")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return Path(config).parent.name if isinstance(config, str) else None  # the folder is named after the commit

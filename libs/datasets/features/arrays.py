@@ -67,7 +67,7 @@ def reading(name: object) -> Iterator[None]:
     """Explains a failure to read `name`. The format libraries raise errors of almost any type on damaged files."""
     try:
         yield
-    except (TadkitError, MemoryError):
+    except TadkitError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno:

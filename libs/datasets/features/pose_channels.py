@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
-from typing import TypeVar
 
 import numpy as np
 
@@ -28,7 +27,6 @@ _NEAR = 0.1  # body sizes; it is added before a logarithm, so that jitter betwee
 _SLOW = 0.2  # body sizes a second, likewise
 _MAX_VALUES = 2**29
 
-Item = TypeVar("Item")
 Channel = tuple[str, np.ndarray]  # its name, and a value for each frame
 
 
@@ -171,7 +169,7 @@ def _contact_keypoints(names: list[str]) -> list[int]:
     return _spread(range(len(names)), _CONTACT_KEYPOINTS)
 
 
-def _spread(items: Sequence[Item], limit: int) -> list[Item]:
+def _spread[Item](items: Sequence[Item], limit: int) -> list[Item]:
     """At most `limit` of the items, with the first and the last."""
     if len(items) <= limit:
         return list(items)

@@ -35,7 +35,7 @@ class FeatureSpec:
         }
         return {key: value for key, value in keys.items() if value is not None}
 
-    def differences(self, other: "FeatureSpec") -> list[str]:
+    def differences(self, other: FeatureSpec) -> list[str]:
         """A line `key: own value -> the other's` for each value that both know and that differs."""
         own, others = dotted(self.as_keys()), dotted(other.as_keys())
         if self.extractor and other.extractor:  # what an extractor leaves unset is known too
@@ -45,7 +45,7 @@ class FeatureSpec:
         shared = [key for key in own if key in others]
         return [f"{key}: {own[key]} -> {others[key]}" for key in shared if not _same(key, own[key], others[key])]
 
-    def completed_by(self, other: "FeatureSpec") -> "FeatureSpec":
+    def completed_by(self, other: FeatureSpec) -> FeatureSpec:
         """With the other's values in place of the unknown ones."""
         return FeatureSpec(
             fps=self.fps or other.fps,

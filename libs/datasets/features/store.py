@@ -33,7 +33,7 @@ class FeatureStore:
         self._hdf5 = {folder: open_collection(folder) for folder in self.folders if not os.path.isdir(folder)}
 
     @staticmethod
-    def of(data: DatasetConfig) -> "FeatureStore":
+    def of(data: DatasetConfig) -> FeatureStore:
         if data.pose or data.sensor:
             return RecordingStore(data)
         if data.train_extractor.enabled:

@@ -50,7 +50,7 @@ def find_events(predictor: Predictor, videos: Sequence[VideoFeatures], rules: Ev
     generous = list_events(detections, rules.scaled(_LESS_SURE))
     close = generous.scores <= _MORE_SURE * rules.thresholds(generous.classes)[generous.labels]
     close_calls = np.bincount(generous.videos[close], minlength=len(videos)).tolist()
-    return list(map(Listing, events_by_video(list_events(detections, rules)), close_calls))
+    return list(map(Listing, events_by_video(list_events(detections, rules)), close_calls, strict=True))
 
 
 def events_among(
@@ -84,7 +84,7 @@ def events_by_video(detections: Detections) -> list[list[Event]]:
     # The last key comes first: by video, then by start, then by falling score.
     detections = detections[np.lexsort((-detections.scores, detections.bounds[:, 0], detections.videos))]
     labels = [detections.classes[label] for label in detections.labels.tolist()]
-    events = list(map(Event, labels, *detections.bounds.T.tolist(), detections.scores.tolist()))
+    events = list(map(Event, labels, *detections.bounds.T.tolist(), detections.scores.tolist(), strict=True))
     edges = np.searchsorted(detections.videos, range(len(detections.video_ids) + 1))
     return [events[first:stop] for first, stop in pairwise(edges.tolist())]
 

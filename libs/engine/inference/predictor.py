@@ -55,7 +55,7 @@ class Predictor:
         self.slots: int | None = None  # in a batch; found at the first one, and halved whenever memory runs out
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint, cfg: Config, classes: Sequence[str]) -> "Predictor":
+    def load(cls, checkpoint: Checkpoint, cfg: Config, classes: Sequence[str]) -> Predictor:
         """With the checkpoint's EMA weights. `classes` names the outputs if the checkpoint does not."""
         detector = build_unseeded(cfg)
         checkpoint.check_fits(cfg, detector)
@@ -166,7 +166,11 @@ class Predictor:
                 yield segments.where(~unfinished & long_enough), finished
 
     def _batch_results(
-        self, videos: Sequence[VideoFeatures], order: Sequence[int], settings: TestConfig, long_events: LongEvents | None
+        self,
+        videos: Sequence[VideoFeatures],
+        order: Sequence[int],
+        settings: TestConfig,
+        long_events: LongEvents | None,
     ) -> Iterator[tuple[list[Chunk], ScoredSegments]]:
         """The chunks of each batch, with their candidates above the threshold."""
         packing = self.detector.packing

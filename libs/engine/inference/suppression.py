@@ -20,7 +20,7 @@ class ScoredSegments(NamedTuple):
     videos: Tensor
     levels: Tensor
 
-    def where(self, index: Tensor) -> "ScoredSegments":
+    def where(self, index: Tensor) -> ScoredSegments:
         return ScoredSegments._make(column[index] for column in self)
 
 

@@ -80,7 +80,7 @@ class GraphedStep:
         graph.replay()
         return result.clone()
 
-    def _checked_replay(self, step: Step, batch: Batch, before: "_SavedState") -> Tensor:
+    def _checked_replay(self, step: Step, batch: Batch, before: _SavedState) -> Tensor:
         """Take the step both ways from the same state. The plain one counts."""
         if batch.features.shape[0] not in self.graphs:
             self._capture(step, self._fill_inputs(batch))

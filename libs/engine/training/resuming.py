@@ -35,7 +35,7 @@ def restore(stepper: Stepper, checkpoint: Checkpoint, classes: tuple[str, ...]) 
         for name, value in progress.loss_state.items():
             stepper.loss_state()[name].copy_(value)
         return progress.epoch * stepper.steps_per_epoch + min(progress.extra_steps, stepper.steps_per_epoch - 1)
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError):
+    except KeyError, IndexError, TypeError, ValueError, AttributeError, RuntimeError:
         raise TadkitError(
             f"{checkpoint.path}: it holds no {stepper.cfg.opt.type} state to resume from. "
             "Set the opt.type that it was trained with, or fine-tune it through train_cfg.init_from."

@@ -130,7 +130,7 @@ class Stepper:
             try:
                 with self._buffers_kept():
                     self.objective(batch)["final_loss"].backward()
-            except (torch.OutOfMemoryError, TadkitError):
+            except torch.OutOfMemoryError, TadkitError:
                 raise
             except Exception as error:  # the compilers and their toolchains fail in many ways
                 _log.warning("Training goes on without torch.compile, which failed (%s).", error_summary(error))

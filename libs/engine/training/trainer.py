@@ -220,7 +220,7 @@ class Trainer:
                 if stop:
                     break
 
-    def take_steps(self, stop: int, ratio_freq: int = 0) -> Generator[_StepValues, None, None]:
+    def take_steps(self, stop: int, ratio_freq: int = 0) -> Generator[_StepValues]:
         """Train until `stop` steps have been taken. Every `ratio_freq` steps, the losses' gradients are compared."""
         parts = self.cfg.loader.micro_batches
         with closing(self.batches.between(self.step, stop)) as batches:

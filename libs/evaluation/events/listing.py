@@ -35,11 +35,11 @@ class EventRules(BaseModel):
         """(K,)"""
         return np.array([self.class_thresholds.get(name, self.threshold) for name in classes], float)
 
-    def with_threshold(self, threshold: float) -> "EventRules":
+    def with_threshold(self, threshold: float) -> EventRules:
         """With this one for all classes."""
         return EventRules(threshold=threshold, may_overlap=self.may_overlap)
 
-    def scaled(self, factor: float) -> "EventRules":
+    def scaled(self, factor: float) -> EventRules:
         """With every threshold multiplied by this."""
         own = {name: factor * threshold for name, threshold in self.class_thresholds.items()}
         return EventRules(threshold=factor * self.threshold, class_thresholds=own, may_overlap=self.may_overlap)

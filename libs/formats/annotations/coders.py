@@ -42,7 +42,7 @@ class Work:
     marks: list[Mark] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
-    def add(self, other: "Work") -> None:
+    def add(self, other: Work) -> None:
         self.marks += other.marks
         self.spans += other.spans
 
@@ -53,12 +53,12 @@ class _Extent(NamedTuple):
     end: float
 
     @classmethod
-    def of(cls, work: Work) -> "_Extent":
+    def of(cls, work: Work) -> _Extent:
         start = min((mark.start for mark in work.marks), default=0)
         end = max((mark.end for mark in work.marks), default=0)
         return cls(set(map(fold, {mark.label for mark in work.marks})), start, end)
 
-    def meets(self, other: "_Extent") -> bool:
+    def meets(self, other: _Extent) -> bool:
         return self.start < other.end and other.start < self.end and not self.labels.isdisjoint(other.labels)
 
 

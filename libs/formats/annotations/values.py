@@ -62,7 +62,7 @@ def as_number(value: Any, name: str) -> float:
     try:
         if not isinstance(value, bool) and math.isfinite(number := float(value)):
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError(f"{name} must be a number, but is {value!r:.40}")
 

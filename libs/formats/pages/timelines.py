@@ -24,7 +24,7 @@ class Track:
     colour: str
     segments: Detections
     is_truth: bool = False  # then it has no scores
-    truth: "Track | None" = None  # what it was scored against
+    truth: Track | None = None  # what it was scored against
     outcomes: np.ndarray | None = None  # (N,) against `truth`: 0 for a correct segment, or the kind of its mistake
 
 

@@ -22,7 +22,7 @@ class Instances:
     positions: np.ndarray  # (bodies, keypoints, 2)
     confidence: np.ndarray  # (bodies, keypoints); NaN for a body that a person placed
 
-    def __getitem__(self, rows: np.ndarray) -> "Instances":
+    def __getitem__(self, rows: np.ndarray) -> Instances:
         return Instances(self.frames[rows], self.tracks[rows], self.positions[rows], self.confidence[rows])
 
 

@@ -34,7 +34,7 @@ def read_sheets(path: Path) -> list[Sheet]:
     command = [sys.executable, "-P", str(Path(__file__).with_name("reader.py")), str(path), *limits]
     try:
         answer = json.loads(subprocess.run(command, capture_output=True, timeout=MAX_SECONDS, check=True).stdout)
-    except (subprocess.SubprocessError, ValueError):
+    except subprocess.SubprocessError, ValueError:
         answer = {"error": f"it is damaged, or over the limit of {MAX_MEMORY >> 30} GiB of memory or {MAX_SECONDS} s"}
     if "error" in answer:
         raise TadkitError(
@@ -71,7 +71,7 @@ def _check_size(path: Path) -> None:
         if size <= MAX_BYTES:
             with zipfile.ZipFile(path) as archive:
                 size = sum(member.file_size for member in archive.infolist())
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):  # `.xls` is no archive; the reader judges the others
+    except zipfile.BadZipFile, NotImplementedError, ValueError:  # `.xls` is no archive; the reader judges the others
         return
     except OSError as error:
         raise TadkitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from ...errors import TadkitError
 from ...ops.packing import Batch, Level, Packing, Points
 from ..layers import upsample
 from ..step_head import StepHead
-
-Outputs = TypeVar("Outputs")
 
 
 class Candidates(NamedTuple):
@@ -26,7 +24,7 @@ class Candidates(NamedTuple):
     level: Tensor  # (P,) `test_cfg.pre_nms_topk` applies to each level
 
     @staticmethod
-    def around(points: Points, offsets: Tensor, scores: Tensor) -> "Candidates":
+    def around(points: Points, offsets: Tensor, scores: Tensor) -> Candidates:
         """From (P, 2) distances to the start and the end, in strides."""
         left, right = (offsets * points.stride[:, None]).unbind(dim=1)
         bounds = torch.stack([points.position - left, points.position + right], dim=1)
@@ -40,7 +38,7 @@ class Evidence(NamedTuple):
     mask: Tensor  # (B, span)
 
 
-class Detector(nn.Module, ABC, Generic[Outputs]):
+class Detector[Outputs](nn.Module, ABC):
     """A detector computes in the precision of its parameters, which is that of `batch.features`, and gives float32.
 
     On the fast path, shapes depend only on the batch's shapes and no method waits for the device. A detector that
@@ -53,7 +51,7 @@ class Detector(nn.Module, ABC, Generic[Outputs]):
     step_head: StepHead  # only with `model.step_head`
 
     @property
-    def members(self) -> "list[Detector[Any]]":
+    def members(self) -> list[Detector[Any]]:
         """The detectors that are trained side by side. Only an ensemble has others than itself."""
         return [self]
 

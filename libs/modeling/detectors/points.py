@@ -1,7 +1,7 @@
 """What ActionFormer, TriDet and FCOS share: points on a pyramid, which are assigned to segments by range."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -24,10 +24,7 @@ class PointOutputs(Protocol):
     def levels(self) -> Sequence[Level]: ...
 
 
-Outputs = TypeVar("Outputs", bound=PointOutputs)
-
-
-class PointDetector(Detector[Outputs]):
+class PointDetector[Outputs: PointOutputs](Detector[Outputs]):
     """Its outputs have (P, K) `logits`, the `points` from `model.fpn_start_level` on, and all `levels`."""
 
     ranges: Tensor
@@ -59,7 +56,7 @@ class PointDetector(Detector[Outputs]):
         return matched
 
 
-class NormalisedDetector(PointDetector[Outputs]):
+class NormalisedDetector[Outputs: PointOutputs](PointDetector[Outputs]):
     """With ActionFormer's loss, which is divided by a running mean of the number of positive points in a batch."""
 
     backbone: nn.Module

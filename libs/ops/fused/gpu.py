@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Hashable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -22,10 +22,10 @@ _TOLERANCE = 0.02  # of a result's norm; bfloat16 has three digits
 verified: set[tuple[Hashable, ...]] = set()  # the name of a kernel, followed by what makes the variant
 failures: dict[str, str] = {}  # by the name of a kernel, why it is not used
 
-Function = TypeVar("Function", bound=Callable[..., Tensor])
 
-
-def with_kernel(module: str, suits: Callable[..., bool] = lambda *_: True) -> Callable[[Function], Function]:
+def with_kernel[Function: Callable[..., Tensor]](
+    module: str, suits: Callable[..., bool] = lambda *_: True
+) -> Callable[[Function], Function]:
     """Lets the function of the same name in `module` take the calls that it `suits`. Arguments go by position."""
 
     def decorate(plain: Function) -> Function:

@@ -99,7 +99,7 @@ def version_of(compiler: str | None) -> str:
         return "not found"
     try:
         answer = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace", timeout=20)
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return "does not start"
     line = re.search(r"^.*\d\.\d.*$", answer.stdout + answer.stderr, re.MULTILINE)
     return line[0].strip() if line else "unknown version"
@@ -154,7 +154,7 @@ def _quiet_builder() -> Iterator[None]:
         builder.setLevel(level)
 
 
-def call(function: "ctypes._NamedFuncPointer", *arguments: Tensor | int | float) -> None:
+def call(function: ctypes._NamedFuncPointer, *arguments: Tensor | int | float) -> None:
     """Passes contiguous tensors as pointers, floats as double, and the rest as int64_t. A status but 0 is an error."""
 
     def convert(argument: Tensor | int | float) -> ctypes.c_void_p | ctypes.c_double | ctypes.c_int64:

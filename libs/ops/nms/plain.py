@@ -27,7 +27,7 @@ class Picks(NamedTuple):
     bounds: Tensor  # (N, 2) float64
 
     @classmethod
-    def none(cls, bounds: Tensor, scores: Tensor) -> "Picks":
+    def none(cls, bounds: Tensor, scores: Tensor) -> Picks:
         return cls(torch.full_like(scores, -1, dtype=torch.int64), torch.zeros_like(scores), torch.zeros_like(bounds))
 
 

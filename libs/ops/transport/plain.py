@@ -15,7 +15,7 @@ class Solution(NamedTuple):
     nu_gradient: Tensor
 
     @classmethod
-    def zeros(cls, mu: Tensor) -> "Solution":
+    def zeros(cls, mu: Tensor) -> Solution:
         return cls(*(mu.new_zeros(shape) for shape in (mu.shape[:1], mu.shape[:1], mu.shape, mu.shape)))
 
 

@@ -90,7 +90,7 @@ def _parse(text: str) -> Any:
     """The JSON value at the start of `text`."""
     try:
         return json.JSONDecoder().raw_decode(text)[0]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError(f"{text!r:.40} is not as VIA writes it") from None
 
 
