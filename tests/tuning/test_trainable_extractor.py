@@ -142,10 +142,13 @@ def test_a_model_whose_published_config_has_the_wrong_heads_gets_the_true_ones(m
     right, wrong = model("VideoMAE"), str(shutil.copytree(model("VideoMAE"), tmp_path / "wrong"))
     config = tmp_path / "wrong/config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"num_attention_heads": 16}))
-    expected, _ = Extractor(resolve_settings(right), CPU)(video)
-    assert not np.array_equal(Extractor(resolve_settings(wrong), CPU)(video)[0], expected)
+    clips = {"window": 1, "stride": 1, "clip": 4}
+    expected, _ = Extractor(resolve_settings(right, **clips), CPU)(video)
+    as_stored, _ = Extractor(resolve_settings(wrong), CPU)(video)
+    assert not np.array_equal(Extractor(resolve_settings(wrong, **clips), CPU)(video)[0], expected)
     monkeypatch.setitem(TRUE_HEADS, wrong, 2)
-    np.testing.assert_array_equal(Extractor(resolve_settings(wrong), CPU)(video)[0], expected)
+    np.testing.assert_array_equal(Extractor(resolve_settings(wrong, **clips), CPU)(video)[0], expected)
+    np.testing.assert_array_equal(Extractor(resolve_settings(wrong), CPU)(video)[0], as_stored)
 
 
 def test_a_full_cache_is_said_once(model, video, caplog):
