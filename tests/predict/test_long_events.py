@@ -76,11 +76,12 @@ def test_a_project_keeps_only_its_last_checkpoint(run):
 
 
 def test_contrast_lowers_repeats_that_touch_more_than_a_lone_event(run):
-    rows = recording(400, [(20, 45, 0), (100, 125, 0), (125, 150, 0), (150, 175, 0)])
+    """Together they are too short to be taken for one long event."""
+    rows = recording(400, [(20, 45, 0), (100, 116, 0), (116, 132, 0), (132, 148, 0)])
     plain, weighed = (
         tadkit.load(run, overrides={"test_cfg.contrast": contrast}).predict(rows, threshold=0.01) for contrast in (0, 1)
     )
-    lone, middle = (_score_at(weighed, row / FPS) / _score_at(plain, row / FPS) for row in (32, 137))
+    lone, middle = (_score_at(weighed, row / FPS) / _score_at(plain, row / FPS) for row in (32, 124))
     assert middle < 0.4 and 0.7 < lone <= 1
 
 
