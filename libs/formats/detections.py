@@ -225,9 +225,8 @@ def _fault(bounds: np.ndarray, scores: np.ndarray) -> tuple[int, str] | None:
         return int(rows[0]), f"the score must be finite and the times below {MAX_MAGNITUDE:g}. Mend or remove it."
     if len(rows := np.flatnonzero(bounds[:, 1] < bounds[:, 0])):
         start, end = bounds[rows[0]]
-        return int(
-            rows[0]
-        ), f"it ends ({end:g} s) before it starts ({start:g} s). Give a start and an end, not a length."
+        fault = f"it ends ({end:g} s) before it starts ({start:g} s). Give a start and an end, not a length."
+        return int(rows[0]), fault
     return None
 
 
