@@ -1,5 +1,6 @@
 """Reading and writing files so that a failure is explained and loses nothing."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -127,3 +128,8 @@ def locked(lock_file: Path, busy: Exception) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import TadkitError, first_few
-from .files import atomic_path, explained_write_errors
+from .files import atomic_path, explained_write_errors, sha256
 
 RECORD = ".tadkit-outputs"
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ def output_path(path: Path) -> Iterator[Path]:
     target = _target(path)
     with atomic_path(target, suffix=path.suffix) as partial:
         yield partial
-        digest = _digest(partial)
+        digest = sha256(partial)
         _check({path: digest})
         _record(target, digest)
 
@@ -60,7 +60,7 @@ def adopt(*paths: Path) -> None:
     """Record files that are known by their content to be tadkit's, such as those of a release that kept no record."""
     for path in paths:
         with explained_write_errors(path):
-            _record(_target(path), _digest(path))
+            _record(_target(path), sha256(path))
 
 
 def _check(new_digests: Mapping[Path, str | None]) -> None:
@@ -82,7 +82,7 @@ def _obstacle(path: Path, new_digest: str | None) -> str | None:
     try:
         if target.stat().st_size == 0:
             return None
-        digest = _digest(target)
+        digest = sha256(target)
     except OSError as error:
         return f"it exists, and cannot be read ({error.strerror})"
     if digest == new_digest or _line(target, digest) in _read_record(target.parent):
@@ -94,11 +94,6 @@ def _obstacle(path: Path, new_digest: str | None) -> str | None:
 
 def _target(path: Path) -> Path:
     return Path(os.path.realpath(path)) if os.path.islink(path) else path
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _line_opening(path: Path) -> bytes:

@@ -1,6 +1,5 @@
 """`features.json`: how the features of a folder were made, and from which videos. No torch."""
 
-import hashlib
 from pathlib import Path
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
@@ -8,7 +7,7 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 from ..config import validate
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from ..files import check_version, read_json, write_json
+from ..files import check_version, read_json, sha256, write_json
 
 MANIFEST = "features.json"
 FORMAT_VERSION = 1
@@ -29,10 +28,7 @@ class VideoRecord(BaseModel):
         status = video.stat()
         if status.st_size != self.size:
             return False
-        if status.st_mtime_ns == self.mtime_ns:
-            return True
-        with video.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        return status.st_mtime_ns == self.mtime_ns or sha256(video) == self.sha256
 
 
 class Manifest(BaseModel):

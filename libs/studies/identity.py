@@ -14,7 +14,7 @@ from ..config.identity import Affects, settings
 from ..datasets import read_annotations
 from ..datasets.features.store import missing_data
 from ..evaluation.results import METRICS
-from ..files import read_versioned, write_json
+from ..files import read_versioned, sha256, write_json
 from .source_code import plugin_files, source_digests, source_files
 
 FORMAT_VERSION = 1
@@ -115,8 +115,7 @@ def _files(path: str | None, key: str) -> list[Path]:
 
 
 def _content(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        return [path.name, hashlib.file_digest(file, "sha256").hexdigest()]
+    return [path.name, sha256(path)]
 
 
 def _stamp(path: str | Path) -> list[int] | None:

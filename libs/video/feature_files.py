@@ -1,13 +1,12 @@
 """Writing a video's `.npy` file without losing one that is there: another video's, or one that a user made."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from ..files import atomic_path, explained_write_errors
+from ..files import atomic_path, explained_write_errors, sha256
 from ..formats.manifest import VideoRecord
 from .sources import BadVideo
 
@@ -15,11 +14,6 @@ log = logging.getLogger(__name__)
 
 REPLACED = "replaced"  # the subfolder for the features that a video had before it changed
 _COMPARED_ROWS = 1024
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_as_recorded(path: Path, record: VideoRecord | None) -> bool:

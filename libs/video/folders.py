@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from ..config.dataset import ExtractorConfig
 from ..errors import TadkitError
-from ..files import locked
+from ..files import locked, sha256
 from ..formats.manifest import MANIFEST, Manifest, VideoRecord, read_manifest
 from ..prefetch import open_ahead
 from .extractor import Extractor
-from .feature_files import is_as_recorded, save_features, sha256
+from .feature_files import is_as_recorded, save_features
 from .presets import DEFAULT_MODEL, PRESETS, describe
 from .sources import BadVideo, find_videos
 

@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from ....config.dataset import ExtractorConfig
 from ....errors import TadkitError
+from ....files import sha256
 from ....video import Extractor
 from ....video.bfloat16 import cpu_has_bfloat16
 from ....video.cache import ExtractedVideo, FeatureCache, cache_key
-from ....video.feature_files import sha256
 from ....video.model_files import model_version, require_extra
 from ....video.sources import file_version
 from ....video.tuning import TunedWeights
